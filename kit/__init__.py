@@ -1,0 +1,1 @@
+"""From a BirdCLEF competition folder to a Kaggle score."""

@@ -1,0 +1,64 @@
+"""Every step in turn on generated data, with no account, GPU or download."""
+
+import logging
+from pathlib import Path
+
+from kit.cli import output
+from kit.cli.settings import SETTINGS_FILE
+from kit.data.check import check_folder
+from kit.data.competition import load_competition
+from kit.data.documents import write_text
+from kit.data.folder import DataFolder
+from kit.data.synthetic import generate_competition
+from kit.plan.plan import write_plan
+from kit.plan.planner import make_plan
+from kit.runtime.errors import InputError
+from kit.ship.builder import make_build
+from kit.ship.dry_run import dry_run
+from kit.ship.ledger import STATE_FOLDER, Entry, Ledger
+from kit.ship.local_board import LocalBoard
+from kit.ship.submit import submit
+from kit.train.pipeline import train_run
+from kit.train.recipe import load_recipe
+from kit.train.run import RUN_FILE, open_run
+
+log = logging.getLogger(__name__)
+
+SETTINGS = '# The demo\'s defaults. Its data are synthetic.\ndata = "data"\nleaderboard = "local"\n'
+SHORT_TRAINING = ["model.pretrained=false", "model.drop_stages=2", "train.epochs=5", "train.samples_per_epoch=256"]
+NEXT_STEPS = """\
+The data are synthetic, so this score says nothing about real birds. For a real competition:
+
+  kaggle competitions download birdclef-2024
+  unzip birdclef-2024.zip -d data
+  birdclef check --data data
+  birdclef train standard --data data --out runs/a
+  birdclef plan runs/a --data data --out plan.toml
+  birdclef build plan.toml --data data --out build
+  birdclef dry-run build --data data
+  birdclef submit build --data data"""
+
+
+def run_demo(folder: Path) -> Entry:
+    """The data and the run of an earlier demo in `folder` are used again."""
+    settings = folder / SETTINGS_FILE
+    if any(folder.glob("*")) and not (settings.is_file() and settings.read_bytes() == SETTINGS.encode()):
+        raise InputError(f"{folder}: holds other files. Give the demo a new or empty folder.")
+    write_text(settings, SETTINGS)
+    competition, run_folder, plan_path = load_competition(), folder / "runs" / "demo", folder / "plan.toml"
+
+    log.info("1/6 Generating synthetic calls in noise, in %s", folder)
+    if not (folder / "data").exists():
+        generate_competition(folder / "data", competition)
+    data = DataFolder(folder / "data", competition)
+    log.info("%s\n\n2/6 Train", output.describe_folder(check_folder(data)))
+    if not (run_folder / RUN_FILE).exists():
+        train_run(load_recipe("quick", SHORT_TRAINING), data, run_folder)
+    log.info("%s\n\n3/6 Plan", output.describe_run(open_run(run_folder)))
+    plan = make_plan([run_folder], data, competition.limit_s, keep_all=True)
+    write_plan(plan, plan_path)
+    log.info("%s\n\n4/6 Build", output.describe_plan(plan))
+    build = make_build(plan_path, data, folder / "build", wheels=False)
+    log.info("%s\n\n5/6 Dry run", output.describe_build(build))
+    log.info("%s\n\n6/6 Submit", output.describe_dry_run(dry_run(build, data)))
+    return submit(build, data, LocalBoard(data, folder / STATE_FOLDER), Ledger(folder / STATE_FOLDER))

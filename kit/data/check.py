@@ -1,0 +1,49 @@
+"""A report on a competition folder, read as training would read it."""
+
+from dataclasses import dataclass
+
+from kit.data.folder import DataFolder
+from kit.data.metadata import read_catalogue
+from kit.runtime.audio import RATE_HZ, list_audio
+from kit.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class FolderReport:
+    classes: int
+    recordings: int
+    usable_recordings: int
+    hours: float
+    authors: int
+    per_class: dict[str, int]
+    soundscapes: dict[str, int]
+    labelled_windows: int
+    problems: list[str]  # what training would leave out or stop at
+    notes: list[str]  # what is normal in real competitions, but worth knowing
+
+
+def check_folder(data: DataFolder) -> FolderReport:
+    layout, catalogue = data.competition.layout, read_catalogue(data)
+    problems, notes, labelled = list(catalogue.problems), [], None
+    try:
+        labelled = data.labelled_soundscapes()
+    except InputError as error:
+        problems.append(str(error))
+    if not catalogue.rows_per_class:
+        problems.append(f"{data.root / layout.metadata}: no rows. Add one for each recording.")
+    if empty := sorted(set(data.classes) - {recording.primary for recording in catalogue.recordings}):
+        notes.append(f"Classes without a usable recording of their own: {', '.join(empty)}")
+    if catalogue.unknown_secondary:
+        notes.append(f"Secondary labels that are no class: {', '.join(sorted(catalogue.unknown_secondary))}")
+    return FolderReport(
+        classes=len(data.classes),
+        recordings=catalogue.rows_per_class.total(),
+        usable_recordings=len(catalogue.recordings),
+        hours=sum(recording.samples for recording in catalogue.recordings) / RATE_HZ / 3600,
+        authors=len({recording.author for recording in catalogue.recordings} - {""}),
+        per_class={name: catalogue.rows_per_class[name] for name in data.classes},
+        soundscapes={name: len(list_audio(data.root / name)) for name in [layout.test, *layout.soundscapes]},
+        labelled_windows=len(labelled.truth) if labelled else 0,
+        problems=problems,
+        notes=notes,
+    )

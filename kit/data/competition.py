@@ -1,0 +1,44 @@
+"""A competition's rules and folder layout, from a file in `datasets_meta/`."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from kit.data.documents import Document, read_toml
+from kit.data.resources import find_toml
+
+DEFAULT_COMPETITION = "birdclef-2024"
+
+
+class Layout(Document):
+    metadata: str
+    audio: str
+    sample: str
+    test: str
+    soundscapes: list[str]
+    labelled_soundscapes: str
+    soundscape_labels: str
+
+
+class Competition(Document):
+    slug: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
+    metric: Literal["macro-auc"]
+    limit_minutes: PositiveFloat
+    test_files: PositiveInt
+    test_windows: PositiveInt
+    daily_submissions: PositiveInt
+    public_share: float = Field(gt=0, lt=1)
+    score_decimals: PositiveInt
+    layout: Layout
+
+    @property
+    def limit_s(self) -> float:
+        return 60 * self.limit_minutes
+
+    @property
+    def hidden_windows(self) -> int:
+        return self.test_files * self.test_windows
+
+
+def load_competition(name_or_path: str = DEFAULT_COMPETITION) -> Competition:
+    return read_toml(Competition, find_toml(name_or_path, "datasets_meta"))

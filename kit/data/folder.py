@@ -1,0 +1,62 @@
+"""A competition folder: its classes and its soundscapes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from kit.data.competition import Competition
+from kit.data.tables import read_table
+from kit.runtime.audio import list_audio
+from kit.runtime.errors import InputError
+from kit.runtime.mounts import rehearsal_audio
+from kit.runtime.rows import row_stem
+
+
+@dataclass(frozen=True)
+class LabelledSoundscapes:
+    paths: list[Path]
+    truth: pd.DataFrame  # row_id by class, 0 or 1
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+    competition: Competition
+
+    def __post_init__(self) -> None:
+        if not self.sample_path.is_file():
+            raise InputError(f"{self.sample_path}: no such file. Point --data at the unpacked competition folder.")
+
+    @property
+    def sample_path(self) -> Path:
+        return self.root / self.competition.layout.sample
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The sample submission's columns, in its order. Some may have no recordings."""
+        classes = list(read_table(self.sample_path, ["row_id"]).columns.drop("row_id"))
+        if not classes:
+            raise InputError(f"{self.sample_path}: no column besides row_id. Add one for each class.")
+        return classes
+
+    def test_soundscapes(self) -> list[Path]:
+        return list_audio(self.root / self.competition.layout.test)
+
+    def other_audio(self, count: int) -> list[Path]:
+        """Up to `count` files to try models on: soundscapes outside the test set, or else training recordings."""
+        return rehearsal_audio(self.root, self.competition.layout.model_dump(), count)
+
+    def labelled_soundscapes(self) -> LabelledSoundscapes | None:
+        layout = self.competition.layout
+        labels_path, folder = self.root / layout.soundscape_labels, self.root / layout.labelled_soundscapes
+        if not labels_path.is_file():
+            return None
+        labels = read_table(labels_path, ["row_id", "birds"]).set_index("row_id")["birds"]
+        heard = labels.str.get_dummies(" ").groupby("row_id", sort=False).max()
+        stems, paths = {row_stem(row) for row in heard.index}, {path.stem: path for path in list_audio(folder)}
+        if missing := sorted(stems - set(paths)):
+            raise InputError(f"{labels_path}: {folder} has no audio for {missing[0]}. Add it, or remove its rows.")
+        truth = heard.reindex(columns=self.classes, fill_value=0)
+        return LabelledSoundscapes([paths[stem] for stem in sorted(stems)], truth) if stems else None

@@ -1,0 +1,48 @@
+"""The competition's metric."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kit.data.tables import read_numbers, read_table
+from kit.runtime.errors import InputError
+
+SOLUTION_FILE = "solution.csv"
+
+
+def macro_auc(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
+    """The mean ROC AUC over the classes that have both a positive and a negative row; None if there are none."""
+    positives = truth.sum()
+    classes = truth.columns[(positives > 0) & (positives < len(truth))]
+    if classes.empty:
+        return None
+    # Mann and Whitney's U, where tied scores share a rank and so count one half.
+    positives, ranks = positives[classes], scores.loc[truth.index, classes].rank()
+    wins = (ranks * truth[classes]).sum() - positives * (positives + 1) / 2
+    return float((wins / (positives * (len(truth) - positives))).mean())
+
+
+def read_solution(path: Path) -> pd.DataFrame:
+    columns = read_table(path, ["row_id"]).columns.drop(["row_id", "Usage"], errors="ignore")
+    truth = read_numbers(path, "row_id", list(columns))
+    if not np.isin(truth, (0, 1)).all():
+        raise InputError(f"{path}: a solution holds only 0 and 1. Give the predictions first, then the solution.")
+    if macro_auc(truth, truth) is None:
+        raise InputError(f"{path}: no class has both a positive and a negative row, so there is no AUC. Add labels.")
+    return truth
+
+
+def read_predictions(path: Path, truth: pd.DataFrame) -> pd.DataFrame:
+    """A submission, refused as Kaggle would refuse it unless it has exactly the solution's rows."""
+    scores = read_numbers(path, "row_id", list(truth.columns))
+    if (missing := truth.index.difference(scores.index)).size:
+        raise InputError(f"{path}: lacks {missing.size} of the solution's rows, such as {missing[0]}. Score all files.")
+    if (extra := scores.index.difference(truth.index)).size:
+        raise InputError(f"{path}: the solution lacks {extra.size} of its rows, such as {extra[0]}. Remove them.")
+    return scores
+
+
+def score_csv(predictions_path: Path, solution_path: Path) -> float | None:
+    truth = read_solution(solution_path)
+    return macro_auc(truth, read_predictions(predictions_path, truth))

@@ -1,0 +1,17 @@
+"""Progress bars. They go to stderr, and only when it is a terminal."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
+
+console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False)
+
+
+def track(items: Iterable[T], description: str, total: int | None = None, completed: int = 0) -> Iterator[T]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        yield from progress.track(items, total, completed, description=description)

@@ -1,0 +1,26 @@
+"""Where the kit's own files lie: shipped recipes, competitions and template, and the user's cache."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+from kit.runtime.errors import InputError
+
+PACKAGE = Path(__file__).parents[1]
+# The wheel carries these folders inside the package; a checkout has them beside it.
+SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
+
+
+def find_toml(name_or_path: str, shipped_folder: str, base: Path = Path()) -> Path:
+    """A shipped file by its name, or the user's own by a path from `base`."""
+    shipped = {path.stem: path for path in (SHIPPED / shipped_folder).glob("*.toml")}
+    path = shipped.get(name_or_path, base / name_or_path)
+    if not path.is_file():
+        names = ", ".join(sorted(shipped))
+        raise InputError(f"{path}: no such file or shipped name. Give a TOML file's path, or one of: {names}.")
+    return path
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BIRDCLEF_CACHE") or platformdirs.user_cache_path("birdclef-kit")).absolute()

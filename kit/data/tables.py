@@ -1,0 +1,46 @@
+"""The one reader of users' CSV files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kit.runtime.errors import InputError
+
+
+def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    """Every cell as text, so that class ids such as `1139490` or `nan` survive. The index is the line number."""
+    try:
+        cells = pd.read_csv(path, header=None, dtype=str, na_filter=False, skip_blank_lines=False)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except ValueError as error:
+        raise InputError(f"{path}: not a CSV table ({str(error).strip()}). Save it as UTF-8 with commas.") from error
+    cells = cells.apply(lambda column: column.str.strip())
+    cells.index += 1
+    table = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis="columns")
+    table = table.loc[(table != "").any(axis="columns"), table.columns != ""]
+    if missing := [name for name in required if name not in table.columns]:
+        raise InputError(
+            f"{path}: no column named {missing[0]}; the first line holds {list(table.columns[:4])}. "
+            "Put the column names on the first line, separated by commas."
+        )
+    if (repeated := table.columns[table.columns.duplicated()]).size:
+        raise InputError(f"{path}: the column {repeated[0]} is there twice. Remove one.")
+    return table
+
+
+def read_numbers(path: Path, key: str, required: Sequence[str] = ()) -> pd.DataFrame:
+    """A table of finite numbers, indexed by its `key` column. With `required`, only those columns."""
+    table = read_table(path, [key, *required])
+    if (repeated := table[key][table[key].duplicated()]).size:
+        raise InputError(f"{path}, line {repeated.index[0]}: {repeated.iloc[0]} is there twice. Remove one.")
+    cells = table[list(required)] if required else table.drop(columns=key)
+    numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float)
+    for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
+        raise InputError(
+            f"{path}, line {cells.index[row]}: {cells.columns[column]} is {cells.iat[row, column]!r}. "
+            "Put a finite number there."
+        )
+    return numbers.set_index(table[key])

@@ -1,0 +1,1 @@
+"""Trained weights to checked OpenVINO models."""

@@ -1,0 +1,70 @@
+"""A torch model to OpenVINO, and the check that the two agree."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from kit.data.documents import write_text
+from kit.runtime.audio import WINDOW_SAMPLES, Floats, UnreadableAudio
+from kit.runtime.ensemble import read_tiles
+from kit.runtime.errors import InputError, KitError
+from kit.runtime.mel import MelSpec
+from kit.runtime.network import CARD_FILE, ENCODER_FILE, HEAD_FILE, Network, import_openvino
+from kit.train.model import TileModel
+
+NEGLIGIBLE_WEIGHT = 1e-15
+LOGIT_TOLERANCE = 2e-3
+CHECKED_FILES = 2
+CHECKED_WINDOWS = 8
+
+
+def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path) -> None:
+    """Write the encoder for one tile, the head for any number of them, and the model's card."""
+    openvino = import_openvino()
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tracer warns of every shape that it fixes; the check below decides
+        for weight in model.parameters():
+            # Weight decay leaves such values, and the denormal numbers that they breed slow a CPU twentyfold.
+            weight[weight.abs() < NEGLIGIBLE_WEIGHT] = 0
+        tile = torch.ones(1, mel.n_mels, mel.tile_frames)
+        steps = model.encoder(tile).expand(1, 3, -1, -1).contiguous()
+        parts = {
+            ENCODER_FILE: (model.encoder, tile, list(tile.shape)),
+            HEAD_FILE: (model.head, steps, [1, -1, *steps.shape[2:]]),
+        }
+        for name, (module, example, shape) in parts.items():
+            converted = openvino.convert_model(module, example_input=example, input=shape)
+            openvino.save_model(converted, folder / name, compress_to_fp16=False)
+    write_text(folder / CARD_FILE, json.dumps({"mel": asdict(mel), "classes": classes}))
+
+
+def check_tiles(paths: Sequence[Path], mel: MelSpec) -> list[Floats]:
+    """The first tiles of the first files that can be read."""
+    tiles = []
+    for path in paths:
+        try:
+            tiles.append(read_tiles(path, {mel}, CHECKED_WINDOWS * WINDOW_SAMPLES)[mel])
+        except UnreadableAudio:
+            continue
+        if len(tiles) == CHECKED_FILES:
+            break
+    if not tiles:
+        raise InputError("The data folder has no readable audio to check the export on. Run `birdclef check` on it.")
+    return tiles
+
+
+def require_agreement(model: TileModel, folder: Path, files_wmf: Sequence[Floats], source: Path) -> None:
+    """Raise unless the files in `folder`, loaded as the notebook loads them, give the logits of `model`."""
+    network = Network(folder, range(model.head.classify.out_features))
+    for tiles_wmf in files_wmf:
+        expected, exported = model.file_logits(tiles_wmf).numpy(), network.logits(tiles_wmf)
+        if not np.allclose(exported, expected, rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):
+            raise KitError(
+                f"{source}: OpenVINO's logits differ from torch's by {np.abs(exported - expected).max():.3g} "
+                f"(allowed: {LOGIT_TOLERANCE}). This model cannot be exported faithfully; try another backbone."
+            )

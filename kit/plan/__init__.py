@@ -1,0 +1,1 @@
+"""The ensemble under a time budget."""

@@ -1,0 +1,42 @@
+"""Kaggle's machine, and processes that are held to its instruction set and core count."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import psutil
+
+from kit.data.documents import Document, read_toml
+from kit.data.resources import SHIPPED
+from kit.runtime.ensemble import CORES_VARIABLE
+
+
+class KaggleMachine(Document):
+    openvino: str
+    pythons: list[str]
+    platform: str
+    cores: int
+    instruction_set: str
+    gflops: float
+
+
+@cache
+def kaggle_machine() -> KaggleMachine:
+    return read_toml(KaggleMachine, SHIPPED / "submission" / "kaggle.toml")
+
+
+def start_capped_python(arguments: Sequence[str], variables: dict[str, str], **options: Any) -> psutil.Popen:
+    """oneDNN reads its instruction set once, when it loads, so the cap takes a new process."""
+    machine = kaggle_machine()
+    caps = {"ONEDNN_MAX_CPU_ISA": machine.instruction_set, CORES_VARIABLE: str(machine.cores), "PYTHONUTF8": "1"}
+    process = psutil.Popen(
+        [sys.executable, "-P", *arguments], env=os.environ | caps | variables, stdin=subprocess.DEVNULL, **options
+    )
+    if hasattr(process, "cpu_affinity"):  # macOS has none, and only the number of threads is capped there
+        with suppress(psutil.NoSuchProcess):
+            process.cpu_affinity(process.cpu_affinity()[: machine.cores])
+    return process

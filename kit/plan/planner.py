@@ -1,0 +1,66 @@
+"""Choosing the runs that fit a time budget."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kit.data.folder import DataFolder
+from kit.export.models import export_run
+from kit.plan.cost import ModelCost, fits, measure
+from kit.plan.machine import kaggle_machine
+from kit.plan.plan import Plan, PlanMember
+from kit.runtime.errors import KitError
+from kit.train.run import Run, open_run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    run: Run
+    cost: ModelCost  # of one of its models; the folds of a run cost the same
+    auc: float | None
+
+
+def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_all: bool) -> Plan:
+    """Equal weights for all runs; or for those that fit the budget, taking the best validated first."""
+    runs = [open_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
+    for run in runs:
+        run.require_classes(data.classes)
+    models = [export_run(run, data)[0] for run in runs]
+    log.info("Timing the models")
+    timings = measure(models, data.other_audio(2 * kaggle_machine().cores), data.classes)
+    candidates = [Candidate(*parts) for parts in zip(runs, timings.models, comparable_aucs(runs), strict=True)]
+
+    def projected_s(chosen: Sequence[Candidate]) -> float:
+        costs = [candidate.cost for candidate in chosen for _ in candidate.run.record.weights]
+        front_ends = {candidate.run.record.recipe.mel: candidate.cost.front_end_s for candidate in chosen}
+        window_s = sum(front_ends.values()) + sum(cost.network_s for cost in costs)
+        return timings.project(sum(cost.load_s for cost in costs), window_s, data.competition)
+
+    chosen: list[Candidate] = []
+    for candidate in candidates if keep_all else sorted(candidates, key=lambda candidate: -(candidate.auc or 0)):
+        if keep_all or fits(projected_s([*chosen, candidate]), budget_s):
+            chosen.append(candidate)
+        else:
+            log.info("Leaving out %s, which does not fit the budget", candidate.run.folder)
+    if not chosen:
+        cheapest_s = min(projected_s([candidate]) for candidate in candidates)
+        raise KitError(
+            f"No run fits {budget_s:.0f} s with a margin: the cheapest needs {cheapest_s:.0f} s on Kaggle. "
+            "Raise --budget, or train a smaller model or fewer folds."
+        )
+    if not fits(projected_s(chosen), budget_s):
+        log.warning("These runs do not fit the budget together. Without --all, the plan keeps those that do.")
+    members = [PlanMember(run=c.run.folder, weight=1 / len(chosen), validation_auc=c.auc) for c in chosen]
+    return Plan(members=members, projected_seconds=round(projected_s(chosen), 1))
+
+
+def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:
+    """The best kind of validation that every run has. Recordings score far higher than soundscapes, so no mix."""
+    for kind in ("soundscape_auc", "out_of_fold_auc"):
+        aucs = [getattr(run.record.metrics, kind) for run in runs]
+        if None not in aucs:
+            return [round(auc, 4) for auc in aucs]
+    return [None] * len(runs)

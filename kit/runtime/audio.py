@@ -1,0 +1,74 @@
+"""Decoding. Training and inference both hear audio through this module: mono, float32, 32 kHz."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from kit.runtime.errors import InputError
+
+Floats = NDArray[np.float32]
+
+RATE_HZ = 32_000
+WINDOW_S = 5
+WINDOW_SAMPLES = RATE_HZ * WINDOW_S
+AUDIO_SUFFIXES = {".flac", ".mp3", ".ogg", ".opus", ".wav"}
+BLOCK_SAMPLES = 1 << 20
+MAX_AUDIO_HOURS = 24
+
+
+class UnreadableAudio(InputError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: not usable as audio ({cause}). Replace the file or remove it.")
+
+
+def list_audio(folder: Path) -> list[Path]:
+    """The audio files directly in a folder, without hidden ones such as macOS's `._` companions."""
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES)
+
+
+@contextmanager
+def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
+    if not path.is_file():
+        raise UnreadableAudio(path, "no such file")
+    try:
+        with soundfile.SoundFile(path) as file:
+            yield file
+    except soundfile.LibsndfileError as error:
+        raise UnreadableAudio(path, error.error_string.rstrip(".")) from error
+
+
+def count_samples(path: Path) -> int:
+    """The length at 32 kHz that the file's header claims."""
+    with open_audio(path) as file:
+        if not 0 < file.frames <= MAX_AUDIO_HOURS * 3600 * file.samplerate:
+            raise UnreadableAudio(path, f"it is empty, cut off, or longer than {MAX_AUDIO_HOURS} hours")
+        return round(file.frames * RATE_HZ / file.samplerate)
+
+
+def read_audio(path: Path, start: int = 0, samples: int | None = None) -> Floats:
+    """Decode a whole file, or only `samples` samples from `start`, both counted at 32 kHz."""
+    blocks: list[Floats] = []
+    with open_audio(path) as file:
+        rate_hz = file.samplerate
+        if start:
+            file.seek(start * rate_hz // RATE_HZ)
+        wanted = (MAX_AUDIO_HOURS * 3600 * RATE_HZ if samples is None else samples) * rate_hz // RATE_HZ
+        # In blocks, because a damaged header can claim any length.
+        while (block := file.read(min(wanted, BLOCK_SAMPLES), dtype="float32")).size:
+            blocks.append(block if block.ndim == 1 else block.mean(axis=1))
+            wanted -= len(block)
+    if not blocks:
+        raise UnreadableAudio(path, "it holds no samples")
+    wave_t = np.concatenate(blocks)
+    if not np.isfinite(wave_t).all():
+        raise UnreadableAudio(path, "some samples are not numbers")
+    return wave_t if rate_hz == RATE_HZ else soxr.resample(wave_t, rate_hz, RATE_HZ)
+
+
+def count_windows(samples: int) -> int:
+    return max(1, round(samples / WINDOW_SAMPLES))

@@ -1,0 +1,48 @@
+"""The submission table: its rows, and the CSV."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kit.runtime.audio import WINDOW_S
+from kit.runtime.ensemble import FileScores, Member, blend
+from kit.runtime.files import replacing
+
+
+def row_ids(path: Path, windows: int) -> list[str]:
+    return [f"{path.stem}_{WINDOW_S * (window + 1)}" for window in range(windows)]
+
+
+def row_stem(row_id: str) -> str:
+    """The name of the row's file, without its suffix."""
+    return row_id.rpartition("_")[0]
+
+
+def score_table(files: Iterable[FileScores], members: Sequence[Member], classes: Sequence[str]) -> pd.DataFrame:
+    """The blend, with a row for each window that was scored."""
+    rows, blocks = [], [np.empty((0, len(classes)), np.float32)]
+    for file in files:
+        if file.scores_kwc is not None:
+            blocks.append(blend(file.scores_kwc, members))
+            rows += row_ids(file.path, len(blocks[-1]))
+    return pd.DataFrame(np.concatenate(blocks), pd.Index(rows, name="row_id"), list(classes))
+
+
+def expected_rows(files: Sequence[FileScores], sample_rows: Sequence[str], usual_windows: int) -> list[str]:
+    """The sample submission's rows when it covers every file; otherwise the rows that the files' lengths give."""
+    if {file.path.stem for file in files} <= {row_stem(row) for row in sample_rows}:
+        return list(sample_rows)
+    lengths = [usual_windows if file.scores_kwc is None else file.scores_kwc.shape[1] for file in files]
+    return [row for file, windows in zip(files, lengths, strict=True) for row in row_ids(file.path, windows)]
+
+
+def fill_rows(table: pd.DataFrame, rows: Sequence[str]) -> pd.DataFrame:
+    """Exactly `rows`. One without a score gets each class's median, the middle of the ranking."""
+    return table.reindex(rows).fillna(table.median()).fillna(0.0)
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as draft:
+        table.to_csv(draft)  # float32 is written with all of its digits, so the file adds no ties

@@ -1,0 +1,1 @@
+"""Builds, dry runs, leaderboards and the ledger."""

@@ -1,0 +1,66 @@
+"""A build's folder: a Kaggle dataset, the notebook that runs it, and a record of both."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kit.data.competition import Competition
+from kit.data.documents import Artefact, Document, read_json
+from kit.runtime.errors import InputError, KitError
+from kit.runtime.files import file_sha256
+from kit.runtime.mounts import MANIFEST_FILE, verify_dataset
+
+BUILD_FILE = "build.json"
+NOTEBOOK_FILE = "notebook.ipynb"
+DATASET_FOLDER = "dataset"
+
+
+class BuiltMember(Document):
+    run: str
+    model: str  # its folder in the dataset
+    weight: float
+
+
+class BuildRecord(Artefact):
+    competition: Competition
+    classes: list[str]
+    members: list[BuiltMember]
+    manifest_sha256: str
+    has_wheels: bool
+    plan: str  # both from the build's folder
+    data: str
+    sources: str  # a fingerprint of all that went in
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path
+    record: BuildRecord
+
+    @property
+    def notebook(self) -> Path:
+        return self.folder / NOTEBOOK_FILE
+
+    @property
+    def dataset(self) -> Path:
+        return self.folder / DATASET_FOLDER
+
+    def recorded_path(self, stored: str) -> Path:
+        return (self.folder / stored).resolve()
+
+    def verify(self) -> None:
+        for path in (self.notebook, self.dataset / MANIFEST_FILE):
+            if not path.is_file():
+                raise KitError(f"{path}: missing from the build. Build again.")
+        if file_sha256(self.dataset / MANIFEST_FILE) != self.record.manifest_sha256:
+            raise KitError(f"{self.dataset / MANIFEST_FILE}: its hash has changed since the build. Build again.")
+        verify_dataset(self.dataset)
+
+
+def is_build(folder: Path) -> bool:
+    return (folder / BUILD_FILE).is_file()
+
+
+def open_build(folder: Path) -> Build:
+    if not is_build(folder):
+        raise InputError(f"{folder}: not a build, since it has no {BUILD_FILE}. Make one with `birdclef build`.")
+    return Build(folder, read_json(BuildRecord, folder / BUILD_FILE))

@@ -1,0 +1,110 @@
+"""From a plan to a build."""
+
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from kit.data.documents import fingerprint, write_json, write_text
+from kit.data.folder import DataFolder
+from kit.data.staging import staged_folder
+from kit.export.models import export_run, model_keys
+from kit.plan.machine import kaggle_machine
+from kit.plan.plan import read_plan, relative_path
+from kit.runtime.errors import InputError
+from kit.runtime.files import file_sha256
+from kit.runtime.mounts import MANIFEST_FILE, MODELS_FOLDER
+from kit.ship.build import (
+    BUILD_FILE,
+    DATASET_FOLDER,
+    NOTEBOOK_FILE,
+    Build,
+    BuildRecord,
+    BuiltMember,
+    is_build,
+    open_build,
+)
+from kit.ship.notebook import render_notebook
+from kit.ship.wheels import kaggle_wheels
+from kit.train.run import Run, open_run
+
+log = logging.getLogger(__name__)
+
+
+def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True) -> Build:
+    """Write the build, in the place of an earlier one if `out` holds one."""
+    _require_replaceable(out)
+    runs, members = _resolve(plan_path, data)
+    models = {folder for run in runs for folder in export_run(run, data)}
+    with staged_folder(out) as draft:
+        manifest_sha256 = _write_dataset(draft / DATASET_FOLDER, models, kaggle_wheels() if wheels else [])
+        write_text(draft / NOTEBOOK_FILE, _notebook(members, data, manifest_sha256))
+        record = BuildRecord(
+            competition=data.competition,
+            classes=data.classes,
+            members=members,
+            manifest_sha256=manifest_sha256,
+            has_wheels=wheels,
+            plan=relative_path(plan_path, out),
+            data=relative_path(data.root, out),
+            sources=_sources(members, data),
+        )
+        write_json(draft / BUILD_FILE, record)
+    return Build(out, record)
+
+
+def fresh_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool) -> Build:
+    """The build in `out`, made again first if the plan, a run, the classes or the kit has changed."""
+    if is_build(out):
+        build = open_build(out)
+        is_current = build.record.sources == _sources(_resolve(plan_path, data)[1], data)
+        if is_current and (build.record.has_wheels or not wheels):
+            return build
+        wheels = wheels or build.record.has_wheels
+    log.info("%s is missing or stale; building it from %s", out, plan_path)
+    return make_build(plan_path, data, out, wheels)
+
+
+def _require_replaceable(out: Path) -> None:
+    own = {BUILD_FILE, DATASET_FOLDER, NOTEBOOK_FILE} if is_build(out) else set()
+    foreign = [out] if out.is_file() else [path for path in out.glob("*") if path.name not in {*own, ".DS_Store"}]
+    if foreign:
+        raise InputError(f"{foreign[0]}: not part of a build, and building would remove it. Move it, or change --out.")
+
+
+def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[Run], list[BuiltMember]]:
+    """The plan's runs, and their models. A run's folds share its weight."""
+    runs, members = [], []
+    for entry in read_plan(plan_path).members:
+        runs.append(run := open_run(entry.run))
+        run.require_classes(data.classes)
+        keys, name = model_keys(run).values(), run.folder.resolve().name
+        members += [BuiltMember(run=name, model=key, weight=entry.weight / len(keys)) for key in keys]
+    return runs, members
+
+
+def _write_dataset(dataset: Path, models: set[Path], wheels: Sequence[Path]) -> str:
+    """Return the manifest's hash. Models go in a sub-folder, since Kaggle allows 50 files at the top."""
+    for model in models:
+        shutil.copytree(model, dataset / MODELS_FOLDER / model.name)
+    for wheel in wheels:
+        shutil.copy(wheel, dataset)
+    files = {path.relative_to(dataset).as_posix(): file_sha256(path) for path in dataset.rglob("*") if path.is_file()}
+    write_text(dataset / MANIFEST_FILE, json.dumps({"format": 1, "files": files}, indent=2, sort_keys=True))
+    return file_sha256(dataset / MANIFEST_FILE)
+
+
+def _notebook(members: Sequence[BuiltMember], data: DataFolder, manifest_sha256: str) -> str:
+    plan = {
+        "members": [member.model_dump() for member in members],
+        "manifest_sha256": manifest_sha256,
+        "openvino": kaggle_machine().openvino,
+        "competition": data.competition.model_dump(),
+        "classes": data.classes,
+    }
+    return render_notebook(plan)
+
+
+def _sources(members: Sequence[BuiltMember], data: DataFolder) -> str:
+    return fingerprint(_notebook(members, data, manifest_sha256=""), kaggle_machine().model_dump())

@@ -1,0 +1,87 @@
+"""A leaderboard on this machine, for any folder with test soundscapes and a solution.csv."""
+
+import tempfile
+from datetime import UTC, date, datetime
+from decimal import ROUND_DOWN, Decimal
+from pathlib import Path
+
+import pandas as pd
+
+from kit.data.documents import Artefact, fingerprint, read_json, write_json
+from kit.data.folder import DataFolder
+from kit.data.metrics import SOLUTION_FILE, macro_auc, read_predictions, read_solution
+from kit.runtime.errors import InputError, KitError
+from kit.runtime.files import file_sha256
+from kit.runtime.rows import row_stem
+from kit.ship.build import Build
+from kit.ship.execute import execute_notebook
+from kit.ship.leaderboard import Verdict
+from kit.ship.ledger import STATE_FOLDER
+
+
+class LocalSubmission(Artefact):
+    day: date
+    verdict: Verdict
+
+
+def split_by_file(truth: pd.DataFrame, public_share: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The public and the private rows. The files' names alone decide, so the split never changes."""
+    stems = truth.index.map(row_stem)
+    shuffled = sorted(set(stems), key=fingerprint)
+    is_public = stems.isin(shuffled[: max(1, round(public_share * len(shuffled)))])
+    return truth[is_public], truth[~is_public]
+
+
+def truncate(score: float | None, decimals: int) -> str | None:
+    """Cut off, as Kaggle does, once the last bits of floating-point error are rounded away."""
+    return None if score is None else str(Decimal(f"{score:.12f}").quantize(Decimal(10) ** -decimals, ROUND_DOWN))
+
+
+class LocalBoard:
+    name = "local"
+
+    def __init__(self, data: DataFolder, state_folder: Path = STATE_FOLDER) -> None:
+        solution = data.root / SOLUTION_FILE
+        if not (solution.is_file() and data.test_soundscapes()):
+            raise InputError(
+                f"{data.root}: the local leaderboard needs {SOLUTION_FILE}, and audio in "
+                f"{data.competition.layout.test}. Add them, or use --leaderboard kaggle."
+            )
+        self.data, self.truth = data, read_solution(solution)
+        self.public, self.private = split_by_file(self.truth, data.competition.public_share)
+        if macro_auc(self.public, self.public) is None:
+            raise InputError(f"{solution}: no class can be scored in its public part. Add labelled files.")
+        self.account = file_sha256(solution)[:16]
+        self.folder = state_folder / "local" / self.account
+
+    def submissions_left(self) -> int:
+        days = [read_json(LocalSubmission, path).day for path in self.folder.glob("*.json")]
+        return self.data.competition.daily_submissions - days.count(datetime.now(UTC).date())
+
+    def stage(self, build: Build) -> str:
+        return str(build.folder)
+
+    def send(self, build: Build, staged: str, tag: str) -> str:
+        submission = LocalSubmission(day=datetime.now(UTC).date(), verdict=self._judge(build))
+        write_json(self.folder / f"{tag}.json", submission)
+        return tag
+
+    def find(self, tag: str) -> str | None:
+        return tag if (self.folder / f"{tag}.json").is_file() else None
+
+    def wait(self, reference: str) -> Verdict:
+        return read_json(LocalSubmission, self.folder / f"{reference}.json").verdict
+
+    def _judge(self, build: Build) -> Verdict:
+        competition = self.data.competition
+        with tempfile.TemporaryDirectory() as scratch:
+            csv = Path(scratch, "submission.csv")
+            try:
+                execute_notebook(build, self.data, self.data.test_soundscapes(), competition.limit_s, csv)
+                scores = read_predictions(csv, self.truth)
+            except KitError as error:
+                return Verdict(error=str(error).replace(str(csv), csv.name))
+        public, private = (
+            truncate(macro_auc(part, scores), competition.score_decimals) for part in (self.public, self.private)
+        )
+        return Verdict(public_score=public, private_score=private)

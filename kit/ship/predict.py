@@ -1,0 +1,43 @@
+"""Scoring any audio with a build's models, in this process."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from kit.data.progress import track
+from kit.runtime.audio import AUDIO_SUFFIXES, list_audio
+from kit.runtime.ensemble import Member, score_files
+from kit.runtime.errors import InputError
+from kit.runtime.mounts import MODELS_FOLDER
+from kit.runtime.network import load_member
+from kit.runtime.rows import score_table
+from kit.ship.build import Build
+
+
+def gather_audio(inputs: Sequence[Path]) -> list[Path]:
+    """The given files, and those directly in the given folders, each once."""
+    by_stem: dict[str, Path] = {}
+    for given in inputs:
+        if not given.exists():
+            raise InputError(f"{given}: no such file or folder. Check the path.")
+        paths = list_audio(given) if given.is_dir() else [given]
+        if not paths:
+            raise InputError(f"{given}: holds no audio. Give a folder of {', '.join(sorted(AUDIO_SUFFIXES))} files.")
+        for path in paths:
+            if not (first := by_stem.setdefault(path.stem, path)).samefile(path):
+                raise InputError(f"{path}: its rows would have the same names as those of {first}. Rename one.")
+    return list(by_stem.values())
+
+
+def load_members(build: Build) -> list[Member]:
+    build.verify()
+    models = build.dataset / MODELS_FOLDER
+    return [load_member(models / member.model, build.record.classes, member.weight) for member in build.record.members]
+
+
+def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
+    """The submission table of the files that can be read, and an error for each that cannot."""
+    members = load_members(build)
+    files = list(track(score_files(paths, members), "Scoring", len(paths)))
+    return score_table(files, members, build.record.classes), [file.error for file in files if file.error]

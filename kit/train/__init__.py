@@ -1,0 +1,1 @@
+"""Recipes, the model and the training loop."""

@@ -1,0 +1,54 @@
+"""Any timm model as a function from one-channel images to feature maps."""
+
+import logging
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from kit.runtime.errors import InputError
+from kit.train.recipe import ModelSettings
+
+logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier weights that are left out on purpose
+
+
+class Backbone(nn.Module):
+    def __init__(self, settings: ModelSettings, image_size: tuple[int, int]) -> None:
+        super().__init__()
+        image = torch.zeros(1, 1, *image_size)
+        self.is_whole = not settings.drop_stages
+        self.net = _create(settings, image_size, self.is_whole)
+        try:
+            with torch.no_grad():
+                if self.is_whole and self.net.forward_features(image).ndim != 4:
+                    # A transformer ends in tokens, which timm's feature extractor puts back on their grid.
+                    self.is_whole = False
+                    self.net = _create(settings, image_size, self.is_whole)
+                self.channels, self.bands = self(image).shape[1:3]
+        except (AssertionError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"model.backbone: {settings.backbone} cannot take a {image_size[0]} x {image_size[1]} spectrogram "
+                f"({error}). Change mel.n_mels and mel.hop, or choose another backbone."
+            ) from error
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.net.forward_features(images) if self.is_whole else self.net(images)[-1]
+        return maps.permute(0, 3, 1, 2) if getattr(self.net, "output_fmt", "") == "NHWC" else maps
+
+
+def _create(settings: ModelSettings, image_size: tuple[int, int], whole: bool) -> Any:
+    name = settings.backbone
+    options: dict[str, Any] = {"num_classes": 0}
+    if not whole:
+        options = {"features_only": True, "out_indices": [-1 - settings.drop_stages]}
+    try:
+        if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+            options["img_size"] = image_size
+        return timm.create_model(name, pretrained=settings.pretrained, in_chans=1, **options).eval()
+    except Exception as error:  # timm and the model hub's client raise many kinds
+        raise InputError(
+            f"model.backbone: timm cannot make {name} ({str(error).strip().splitlines()[:1]}). Check the name against "
+            "timm.list_models(), and model.drop_stages. If its weights cannot be downloaded, "
+            "use --set model.pretrained=false."
+        ) from error

@@ -1,0 +1,90 @@
+"""The one training loop."""
+
+import logging
+import math
+import time
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.utils.data import DataLoader
+
+from kit.data.progress import track
+from kit.runtime.ensemble import usable_cores
+from kit.runtime.errors import KitError
+from kit.train.checkpoint import restore_checkpoint, save_checkpoint
+from kit.train.model import TileModel
+from kit.train.recipe import TrainSettings
+from kit.train.samples import Samples
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_EVERY_S = 60
+MAX_LOADERS = 12
+MAX_GRADIENT_NORM = 5.0
+
+
+def make_accelerator(settings: TrainSettings) -> Accelerator:
+    """`auto` takes a half precision only where the hardware has one, since an emulated one is slower than float32."""
+    precision = settings.mixed_precision
+    if precision == "auto" and torch.cuda.is_available():
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    elif precision == "auto":
+        precision = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "no"
+    return Accelerator(mixed_precision=precision)
+
+
+def lr_factor(step: int, steps: int, warmup: float) -> float:
+    """A linear rise over the `warmup` share of the steps, then half a cosine down to zero."""
+    rising = round(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+
+
+def fit(
+    model: TileModel, samples: Samples, settings: TrainSettings, accelerator: Accelerator, checkpoint: Path
+) -> None:
+    """Train `model` in place, going on from `checkpoint` if there is one."""
+    epoch_steps = math.ceil((settings.samples_per_epoch or len(samples.recordings)) / settings.batch_size)
+    steps = settings.epochs * epoch_steps
+    model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer = torch.optim.AdamW(model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True)
+    done = restore_checkpoint(checkpoint, model, optimizer, accelerator.scaler) if checkpoint.exists() else 0
+    if done:
+        log.info("Resuming at step %d of %d", done, steps)
+    prepared, optimizer = accelerator.prepare(model.train(), optimizer)
+
+    on_gpu = accelerator.device.type == "cuda"
+    batches = DataLoader(
+        samples,
+        settings.batch_size,
+        sampler=range(done * settings.batch_size, steps * settings.batch_size),
+        num_workers=min(usable_cores(), MAX_LOADERS) if on_gpu else 0,  # on a CPU, the model needs every core
+        pin_memory=on_gpu,
+    )
+    positive_weight = torch.tensor(settings.positive_weight, device=accelerator.device)
+    losses, saved_at = [], time.monotonic()
+    for step, batch in enumerate(track(batches, "Training", steps, done), done):
+        torch.manual_seed(samples.seed_for(step))
+        optimizer.param_groups[0]["lr"] = settings.lr * lr_factor(step, steps, settings.warmup)
+        power_bwmf, targets_bwc = (tensor.to(accelerator.device, non_blocking=True) for tensor in batch)
+        loss = binary_cross_entropy_with_logits(prepared(power_bwmf), targets_bwc, pos_weight=positive_weight)
+        accelerator.backward(loss)
+        accelerator.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.detach())
+
+        epoch, into_epoch = divmod(step + 1, epoch_steps)
+        if into_epoch == 0 or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+            mean_loss = torch.stack(losses).mean().item()
+            if not math.isfinite(mean_loss):
+                raise KitError(f"Training diverged by step {step + 1}. Start a new run with a lower train.lr.")
+            save_checkpoint(checkpoint, step + 1, model, optimizer, accelerator.scaler)
+            saved_at = time.monotonic()
+        if into_epoch == 0:
+            log.info("Epoch %d of %d: loss %.4f", epoch, settings.epochs, mean_loss)
+            losses.clear()
+    accelerator.free_memory()

@@ -1,0 +1,85 @@
+"""A run's folder. It is finished once it has a run.json, which is written last."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from kit.data.documents import Artefact, Document, read_json, write_text
+from kit.runtime.errors import InputError
+from kit.train.recipe import Recipe
+
+RUN_FILE = "run.json"
+RECIPE_FILE = "recipe.toml"
+INPUTS_FILE = "unfinished.txt"
+LOCK_FILE = ".lock"
+
+
+class Metrics(Document):
+    soundscape_auc: float | None = None
+    out_of_fold_auc: float | None = None
+
+
+class RunRecord(Artefact):
+    competition: str
+    recipe: Recipe
+    classes: list[str]
+    weights: dict[str, str]  # each model's file, and its SHA-256
+    metrics: Metrics
+    mixed_precision: str
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    record: RunRecord
+
+    def require_classes(self, classes: list[str]) -> None:
+        if missing := sorted(set(classes) - set(self.record.classes)):
+            raise InputError(
+                f"{self.folder}: no output for {len(missing)} of the data's classes (first: {missing[0]}). "
+                "Use a run that was trained on this competition's folder."
+            )
+
+
+def open_run(folder: Path) -> Run:
+    if (folder / RUN_FILE).is_file():
+        return Run(folder, read_json(RunRecord, folder / RUN_FILE))
+    if (folder / INPUTS_FILE).is_file():
+        raise InputError(f"{folder}: its training has not finished. Repeat the train command to resume it.")
+    raise InputError(f"{folder}: not a run, since it has no {RUN_FILE}. Give a folder that `birdclef train` wrote.")
+
+
+def require_trainable(folder: Path) -> None:
+    """Raise unless the folder is new, empty or an unfinished run."""
+    if (folder / RUN_FILE).exists():
+        raise InputError(f"{folder}: holds a finished run, which is never overwritten. Choose another --out.")
+    if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / INPUTS_FILE).exists()):
+        raise InputError(f"{folder}: exists, and is not a run. Choose a new or empty folder for --out.")
+
+
+@contextmanager
+def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
+    """Hold the folder for training on `inputs`, a fingerprint. What is saved there must come from the same."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK_FILE).acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"{folder}: another process is training here. Wait, or choose another --out.") from error
+    with lock:
+        require_trainable(folder)
+        if any(folder.glob("*.safetensors")) and (folder / INPUTS_FILE).read_text() != inputs:
+            raise InputError(
+                f"{folder}: holds an unfinished run with another recipe or other recordings. To resume it, train "
+                f"{folder / RECIPE_FILE} on the same data. To start afresh, choose another --out."
+            )
+        for draft in folder.glob(".*.draft"):  # left by a kill in mid-write
+            draft.unlink()
+        write_text(folder / INPUTS_FILE, inputs)
+        write_text(folder / RECIPE_FILE, tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)))
+        yield
+        (folder / INPUTS_FILE).unlink()
