@@ -54,7 +54,7 @@ def _write_soundscapes(folder: Path, first: int, files: int, windows: int, rng: 
     for number in range(first, first + files):
         path = folder / f"soundscape_{number}.ogg"
         truth = pd.DataFrame(rng.random((windows, len(CALLS))) < 0.25, row_ids(path, windows), list(CALLS))
-        _write_scene(path, [list(truth.columns[row]) for row in truth.to_numpy()], 0.03, rng)
+        _write_scene(path, [list(truth.columns[row]) for row in truth.to_numpy()], 0.07, rng)
         tables.append(truth.astype(int))
     return pd.concat(tables).rename_axis("row_id")
 

@@ -40,7 +40,7 @@ def expected_rows(files: Sequence[FileScores], sample_rows: Sequence[str], usual
 
 def fill_rows(table: pd.DataFrame, rows: Sequence[str]) -> pd.DataFrame:
     """Exactly `rows`. One without a score gets each class's median, the middle of the ranking."""
-    return table.reindex(rows).fillna(table.median()).fillna(0.0)
+    return table[~table.index.duplicated()].reindex(list(rows)).fillna(table.median()).fillna(0.0)
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

@@ -14,7 +14,8 @@ log = logging.getLogger(__name__)
 
 
 def kaggle_wheels() -> list[Path]:
-    machine, wheels = kaggle_machine(), []
+    machine = kaggle_machine()
+    wheels: list[Path] = []
     for python in machine.pythons:
         key = f"openvino-{machine.openvino}-{python}-{machine.platform}"
         wheels += cached_folder("wheels", key, partial(_download, python)).glob("*.whl")

@@ -21,7 +21,7 @@ class ModelSettings(Document):
     drop_stages: NonNegativeInt = 0
     width: PositiveInt = 256
     context: NonNegativeInt = 0
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
 
 
 class DataSettings(Document):
@@ -35,7 +35,7 @@ class AugmentSettings(Document):
     mix: list[Share] = Field(default=[0.7])
     gain_db: NonNegativeFloat = 6.0
     equaliser_db: NonNegativeFloat = 0.0
-    stretch: float = Field(0.0, ge=0, lt=1)
+    stretch: float = Field(default=0.0, ge=0, lt=1)
     shift_mels: NonNegativeInt = 0
     splice: Share = 0.5
 
@@ -43,13 +43,13 @@ class AugmentSettings(Document):
 class TrainSettings(Document):
     epochs: PositiveInt = 20
     samples_per_epoch: PositiveInt | None = None
-    batch_size: int = Field(16, ge=2)
+    batch_size: int = Field(default=16, ge=2)
     lr: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
-    warmup: float = Field(0.1, ge=0, lt=1)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
     positive_weight: PositiveFloat = 10.0
     folds: PositiveInt = 1
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
 
 

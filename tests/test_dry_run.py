@@ -1,0 +1,43 @@
+import shutil
+from pathlib import Path
+
+from kit.data.resources import SHIPPED
+
+
+def test_reports_time_memory_and_the_projection(birdclef, build, data):
+    result = birdclef("dry-run", build.folder, "--data", data.root, "--out", "out.csv", "--json")
+    report = result.json
+    assert (result.code, report["files"], report["degraded"]) == (0, 4, False)
+    assert report["projected_seconds"] > report["seconds"] > 0
+    assert 50 < report["peak_memory_mb"] < 1000
+    assert birdclef("score", "out.csv", data.root / "solution.csv", "--json").json["score"] > 0.85
+
+
+def test_uses_other_soundscapes_when_there_is_no_test_audio(birdclef, build, own_data):
+    shutil.rmtree(own_data.root / "test_soundscapes")
+    assert birdclef("dry-run", build.folder, "--data", own_data.root, "--json").json["files"] == 2
+
+
+def test_fails_with_a_whole_csv_when_the_budget_runs_out(birdclef, build):
+    result = birdclef("dry-run", build.folder, "--budget", "0.01s", "--out", "out.csv", "--json")
+    assert (result.code, result.json["degraded"]) == (1, True)
+    assert len(Path("out.csv").read_text().splitlines()) == 1 + 4 * 48
+
+
+def test_a_projection_that_does_not_fit_fails_and_stops_a_submission(birdclef, build, data, home):
+    rules = (SHIPPED / "datasets_meta" / "birdclef-2024.toml").read_text()
+    Path("huge.toml").write_text(rules.replace("test_files = 1100", "test_files = 100_000_000"))
+    assert birdclef("dry-run", build.folder, "--competition", "huge.toml").code == 2
+    birdclef("build", home / "plan.toml", "--data", data.root, "--competition", "huge.toml")
+    result = birdclef("dry-run", "--json")
+    assert (result.code, result.json["degraded"]) == (1, False)
+    assert "does not fit" in birdclef("submit", "--leaderboard", "local").err
+    assert not list(Path(".birdclef").rglob("*.json"))
+
+
+def test_it_is_the_built_notebook_that_runs(birdclef, build, data):
+    shutil.copytree(build.folder, "build")
+    notebook = Path("build/notebook.ipynb")
+    notebook.write_text(notebook.read_text().replace("write_submission(PLAN, STARTED)", "1 / 0"))
+    result = birdclef("dry-run", "build", "--data", data.root)
+    assert (result.code, "ZeroDivisionError" in result.err) == (1, True)

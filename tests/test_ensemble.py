@@ -1,0 +1,71 @@
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kit.runtime import ensemble
+from kit.runtime.ensemble import FileScores, Member, score_files
+from kit.runtime.mel import MelSpec
+from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
+
+
+def constant(value, mel=None, weight=1.0):
+    return Member(mel or MelSpec(), lambda tiles: np.full((len(tiles), 2), value, np.float32), weight)
+
+
+def scored(name, windows):
+    return FileScores(Path(name), np.zeros((1, windows, 2), np.float32))
+
+
+def test_members_share_a_spectrogram_and_blend_by_weight(data, monkeypatch):
+    computed, real = [], ensemble.power_mel
+    monkeypatch.setattr(ensemble, "power_mel", lambda wave, spec: computed.append(spec) or real(wave, spec))
+    members = [constant(0.1), constant(0.4), constant(0.7, MelSpec(n_mels=64), weight=2)]
+    table = score_table(score_files(data.test_soundscapes()[:1], members), members, ["a", "b"])
+    assert len(computed) == 2
+    assert list(table.index) == [f"soundscape_100_{end}" for end in (5, 10, 15, 20, 25, 30)]
+    np.testing.assert_allclose(table, (0.1 + 0.4 + 2 * 0.7) / 4)
+
+
+def test_memory_does_not_grow_with_the_number_of_files(data, monkeypatch):
+    monkeypatch.setenv("BIRDCLEF_CORES", "1")
+
+    def peak(files):
+        tracemalloc.start()
+        list(score_files(data.test_soundscapes()[:1] * files, [constant(0.5)]))
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak_bytes
+
+    assert peak(30) < 1.1 * peak(2)
+
+
+def test_no_file_is_begun_after_the_deadline(data):
+    files = list(score_files(data.test_soundscapes(), [constant(0.5)], deadline=time.monotonic() - 1))
+    assert files == [FileScores(path) for path in data.test_soundscapes()]
+
+
+def test_rows_are_the_samples_when_it_covers_every_file():
+    sample = ["b_1_5", "a_5", "a_10", "absent_5"]
+    assert expected_rows([scored("a.ogg", 3), scored("b_1.ogg", 1)], sample, 48) == sample
+
+
+def test_rows_otherwise_follow_the_lengths_and_a_damaged_file_has_the_usual_number():
+    files = [scored("a.ogg", 1), FileScores(Path("b.ogg"), error="damaged")]
+    assert expected_rows(files, ["a_5", "a_10"], 3) == ["a_5", "b_5", "b_10", "b_15"]
+
+
+def test_a_row_without_a_score_gets_the_median():
+    table = pd.DataFrame({"a": [0.1, 0.2, 0.9]}, ["x", "y", "z"])
+    assert fill_rows(table, ["w", "z"])["a"].to_dict() == {"w": 0.2, "z": 0.9}
+
+
+def test_the_csv_keeps_every_digit_and_any_name(tmp_path):
+    values = np.array([[1e-30], [0.99999994], [1.0], [0.123456789]], np.float32)
+    table = pd.DataFrame(values, pd.Index(['a,"b"_5', "é_5", "c_5", "d %s_5"], name="row_id"), ["x,y"])
+    write_table(table, tmp_path / "out.csv")
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "out.csv", index_col=0).astype(np.float32), table, rtol=0, atol=0
+    )

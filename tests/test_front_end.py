@@ -1,0 +1,103 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+import torchaudio
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kit.data.crops import CropReader
+from kit.data.metadata import Recording, read_catalogue
+from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, UnreadableAudio, count_samples, list_audio, read_audio
+from kit.runtime.ensemble import read_tiles
+from kit.runtime.mel import MelSpec, cut_tiles, power_mel
+
+
+def noise(samples):
+    return np.random.default_rng(0).uniform(-0.5, 0.5, samples).astype(np.float32)
+
+
+@pytest.mark.parametrize("spec", [MelSpec(), MelSpec(64, 2048, 512, 1200, 16000), MelSpec(32, 800, 320, 0, 9000)])
+def test_mel_equals_torchaudio(spec):
+    wave = noise(70_003)
+    reference = torchaudio.transforms.MelSpectrogram(
+        RATE_HZ, spec.n_fft, hop_length=spec.hop, f_min=spec.fmin_hz, f_max=spec.fmax_hz, n_mels=spec.n_mels,
+        norm="slaney", mel_scale="slaney", pad_mode="constant",
+    )  # fmt: skip
+    mel = power_mel(wave, spec)
+    assert mel.dtype == np.float32
+    np.testing.assert_allclose(mel, reference(torch.from_numpy(wave)), rtol=2e-3)
+
+
+@given(st.integers(1, 4 * WINDOW_SAMPLES), st.sampled_from([500, 512, 1024]))
+def test_any_length_gives_a_whole_tile_for_each_window(samples, hop):
+    spec, windows = MelSpec(n_mels=8, hop=hop), max(1, round(samples / WINDOW_SAMPLES))
+    tiles = cut_tiles(power_mel(noise(samples), spec), spec, windows)
+    assert tiles.shape == (windows, 8, WINDOW_SAMPLES // hop)
+    assert (tiles > 0).all()
+
+
+def test_tiles_do_not_drift_when_the_hop_does_not_divide_a_window(tmp_path):
+    wave = np.zeros(48 * WINDOW_SAMPLES, np.float32)
+    wave[47 * WINDOW_SAMPLES + 5120] = 1
+    soundfile.write(tmp_path / "click.wav", wave, RATE_HZ)
+    spec = MelSpec(n_mels=8, hop=512)
+    window, frame = divmod(read_tiles(tmp_path / "click.wav", {spec})[spec].sum(axis=1).argmax(), 312)
+    assert window == 47
+    assert frame in (10, 11)
+
+
+def test_other_rates_and_channels_become_32_khz_mono(tmp_path):
+    tone = np.sin(2 * np.pi * 3000 * np.arange(2 * 44_100) / 44_100)
+    soundfile.write(tmp_path / "stereo.flac", np.stack([0 * tone, 0.8 * tone], axis=1), 44_100)
+    wave = read_audio(tmp_path / "stereo.flac")
+    expected = 0.4 * np.sin(2 * np.pi * 3000 * np.arange(2 * RATE_HZ) / RATE_HZ)
+    assert count_samples(tmp_path / "stereo.flac") == wave.size
+    np.testing.assert_allclose(wave[500:-500], expected[500:-500], atol=1e-3)
+
+
+@pytest.mark.parametrize("samples", [None, [], [0.0, np.nan]])
+def test_unusable_audio_is_named(tmp_path, samples):
+    path = tmp_path / "bad.wav"
+    path.write_text("not audio") if samples is None else soundfile.write(path, samples, RATE_HZ, "FLOAT")
+    with pytest.raises(UnreadableAudio, match=r"bad\.wav"):
+        read_audio(path)
+
+
+def test_listing_skips_hidden_and_other_files(tmp_path):
+    for name in ("b.ogg", "A.OGG", "._b.ogg", "readme.txt"):
+        (tmp_path / name).touch()
+    assert [path.name for path in list_audio(tmp_path)] == ["A.OGG", "b.ogg"]
+
+
+def assert_crop_is_the_runtimes(recording, position, frames):
+    spec = MelSpec(n_mels=32)
+    whole = power_mel(read_audio(recording.path), spec)
+    start = int(position * (whole.shape[1] - 1))
+    expected = whole.take(range(start, start + frames), axis=1, mode="wrap")
+    for cache_mb in (0, 100):
+        crop = CropReader([recording], spec, cache_mb).read(recording, start, frames)
+        np.testing.assert_allclose(crop, expected, rtol=1e-3, atol=1e-9)
+
+
+@given(st.integers(0, 23), st.floats(0, 1), st.integers(1, 700))
+def test_training_crops_equal_the_runtimes_spectrogram(data, index, position, frames):
+    assert_crop_is_the_runtimes(read_catalogue(data).recordings[index], position, frames)
+
+
+def test_crops_of_real_recordings_equal_it_too(real_data):
+    rng = np.random.default_rng(0)
+    for path in sorted((real_data / "birdclef-mini-b" / "train_audio").glob("*/*.ogg"))[::4]:
+        assert_crop_is_the_runtimes(Recording("", path, "", (), "", count_samples(path)), rng.random(), 320)
+
+
+def test_a_crop_of_a_long_recording_takes_little_memory(tmp_path):
+    soundfile.write(tmp_path / "long.wav", np.zeros(20 * 60 * RATE_HZ, np.int16), RATE_HZ)
+    recording = Recording("", tmp_path / "long.wav", "", (), "", count_samples(tmp_path / "long.wav"))
+    tracemalloc.start()
+    CropReader([recording], MelSpec(), cache_mb=1024).read(recording, 60_000, 320)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * 2**20  # the whole recording is 150 MB

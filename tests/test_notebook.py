@@ -1,0 +1,114 @@
+import ast
+import os
+import shutil
+import sys
+import zipfile
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from kaggle_inputs import mount, run_notebook
+
+from kit.runtime.errors import KitError
+from kit.runtime.mounts import provide_openvino
+from kit.ship.builder import make_build
+from kit.ship.notebook import notebook_script, render_notebook, runtime_cells
+from kit.ship.predict import predict_table
+
+
+@pytest.fixture(scope="module")
+def predicted(build, data):
+    return predict_table(build, data.test_soundscapes())[0]
+
+
+def submission(root, build, **options):
+    process = run_notebook(root, build.notebook.read_text(encoding="utf-8"), **options)
+    assert process.returncode == 0, process.stderr
+    return pd.read_csv(root / "working" / "submission.csv", index_col="row_id")
+
+
+def assert_same_scores(table, expected):
+    pd.testing.assert_frame_equal(table, expected, check_dtype=False, check_index_type=False, atol=1e-5)
+
+
+@pytest.mark.parametrize("newer_layout", [True, False])
+def test_gives_the_scores_of_predict_in_both_layouts(tmp_path, build, data, predicted, newer_layout):
+    mount(tmp_path, data.root, build.dataset, newer_layout)
+    assert_same_scores(submission(tmp_path, build), predicted)
+
+
+@pytest.mark.skipif("BIRDCLEF_TEST_PYTHON" not in os.environ, reason="set BIRDCLEF_TEST_PYTHON, as .ci/run does")
+def test_gives_them_on_kaggles_python_with_the_real_wheels(tmp_path, build, data, predicted, monkeypatch):
+    monkeypatch.setenv("BIRDCLEF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("PIP_NO_INDEX")
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    real = make_build(build.recorded_path(build.record.plan), data, tmp_path / "build")
+    mount(tmp_path, data.root, real.dataset)
+    assert_same_scores(submission(tmp_path, real, python=os.environ["BIRDCLEF_TEST_PYTHON"]), predicted)
+
+
+@pytest.mark.parametrize("has_soundscapes", [True, False])
+def test_a_commit_run_tries_the_models_and_writes_the_samples_rows(tmp_path, build, data, has_soundscapes):
+    competition = mount(tmp_path, data.root, build.dataset, hidden=False)
+    for name in [] if has_soundscapes else data.competition.layout.soundscapes:
+        shutil.rmtree(competition / name)
+    table, sample = submission(tmp_path, build), pd.read_csv(data.sample_path, index_col="row_id")
+    assert (list(table.index), list(table.columns)) == (list(sample.index), list(sample.columns))
+    assert ((table > 0) & (table < 1)).all(axis=None)
+
+
+def test_follows_a_full_sample_and_a_damaged_file_costs_only_its_rows(tmp_path, build, data, predicted):
+    competition = mount(tmp_path, data.root, build.dataset)
+    expected = predicted.iloc[::-1, ::-1]
+    expected.to_csv(competition / "sample_submission.csv")
+    (competition / "test_soundscapes" / "soundscape_103.ogg").write_bytes(b"")
+    table = submission(tmp_path, build)
+    assert_same_scores(table[6:], expected[6:])
+    assert list(table.index) == list(expected.index)
+    assert np.isfinite(table).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "cause"),
+    [
+        ("datasets/*/*/models/*/encoder.bin", "changed", "hash is not the manifest's"),
+        ("datasets/*/*/manifest.json", '{"files": {}}', "no dataset has"),
+        ("competitions/*/sample_submission.csv", "row_id,dodo\n", "do not know ['dodo']"),
+    ],
+)
+def test_wrong_inputs_fail_the_commit_run(tmp_path, build, data, pattern, text, cause):
+    mount(tmp_path, data.root, build.dataset, hidden=False)
+    next((tmp_path / "input").glob(pattern)).write_text(text)
+    process = run_notebook(tmp_path, build.notebook.read_text(encoding="utf-8"))
+    assert process.returncode == 1
+    assert cause in process.stderr
+    assert not (tmp_path / "working" / "submission.csv").exists()
+
+
+def test_another_version_of_openvino_is_unpacked_from_its_wheel(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(KitError, match=r"no OpenVINO 1\.0 wheel"):
+        provide_openvino(tmp_path, "1.0")
+    tag = f"cp3{sys.version_info.minor}"
+    with zipfile.ZipFile(tmp_path / f"openvino-1.0-7-{tag}-{tag}-any.whl", "w") as wheel:
+        wheel.writestr("openvino/__init__.py", "")
+    provide_openvino(tmp_path, "1.0")
+    assert os.listdir(sys.path[0]) == ["openvino"]  # noqa: PTH208
+
+
+def test_the_runtimes_modules_can_share_one_namespace():
+    nodes = [node for cell in runtime_cells() for node in ast.parse(cell).body]
+    names = [node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names += [target.id for node in nodes if isinstance(node, ast.Assign) for target in node.targets]
+    assert Counter(names).most_common(1)[0][1] == 1
+
+
+def test_users_text_stays_text_in_plain_python(tmp_path):
+    plan = {"classes": ['"""\n!ls\n%time', "# %% x", "é\\'"]}
+    (tmp_path / "n.ipynb").write_text(render_notebook(plan), encoding="utf-8")
+    script = notebook_script(tmp_path / "n.ipynb")
+    assignments = [node for node in ast.parse(script).body if ast.unparse(node).startswith("PLAN =")]
+    assert [ast.literal_eval(node.value) for node in assignments] == [plan]
+    assert not any(line.lstrip().startswith(("!", "%")) for line in script.splitlines())
