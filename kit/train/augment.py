@@ -5,18 +5,14 @@ import numpy as np
 from kit.runtime.audio import Floats
 from kit.train.recipe import AugmentSettings
 
-EQUALISER_POINTS = 5
-
 
 def distort(power_mf: Floats, frames: int, settings: AugmentSettings, rng: np.random.Generator) -> Floats:
-    """Stretch to `frames` frames, shift in pitch, colour, and bring to a random level near 1."""
+    """Stretch to `frames` frames, shift in pitch, and bring to a random level near 1."""
     bands, length = power_mf.shape
     shift = rng.integers(-settings.shift_mels, settings.shift_mels + 1)
     power_mf = power_mf.take(np.arange(bands) + shift, axis=0, mode="clip")
     power_mf = power_mf.take(np.arange(frames) * length // frames, axis=1)
-    points_db = rng.uniform(-settings.equaliser_db, settings.equaliser_db, EQUALISER_POINTS)
-    colour_db = np.interp(np.linspace(0, EQUALISER_POINTS - 1, bands), np.arange(EQUALISER_POINTS), points_db)
     # The mean in decibels over the bands, so that rumble in a few of them does not set the level.
     level_db = 10 * np.log10(power_mf.mean(axis=1) + 1e-20).mean()
-    gain_db = colour_db + rng.uniform(-settings.gain_db, settings.gain_db) - level_db
-    return power_mf * (10 ** (gain_db / 10)).astype(np.float32)[:, None]
+    gain_db = rng.uniform(-settings.gain_db, settings.gain_db) - level_db
+    return power_mf * np.float32(10 ** (gain_db / 10))

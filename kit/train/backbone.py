@@ -1,4 +1,4 @@
-"""Any timm model as a function from one-channel images to feature maps."""
+"""Any timm model as a function from spectrograms to feature maps."""
 
 import logging
 from typing import Any
@@ -16,7 +16,7 @@ logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier 
 class Backbone(nn.Module):
     def __init__(self, settings: ModelSettings, image_size: tuple[int, int]) -> None:
         super().__init__()
-        image = torch.zeros(1, 1, *image_size)
+        image = torch.zeros(1, 1 + settings.foreground, *image_size)
         self.is_whole = not settings.drop_stages
         self.net = _create(settings, image_size, self.is_whole)
         try:
@@ -45,7 +45,9 @@ def _create(settings: ModelSettings, image_size: tuple[int, int], whole: bool) -
     try:
         if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
             options["img_size"] = image_size
-        return timm.create_model(name, pretrained=settings.pretrained, in_chans=1, **options).eval()
+        return timm.create_model(
+            name, pretrained=settings.pretrained, in_chans=1 + settings.foreground, **options
+        ).eval()
     except Exception as error:  # timm and the model hub's client raise many kinds
         raise InputError(
             f"model.backbone: timm cannot make {name} ({str(error).strip().splitlines()[:1]}). Check the name against "

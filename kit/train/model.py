@@ -17,11 +17,13 @@ from kit.train.recipe import ModelSettings, Recipe
 
 RANGE_BELS = 8.0
 SILENCE = 1e-12
+FOREGROUND_GAIN = 2.0
 
 
 class Encoder(nn.Module):
     def __init__(self, settings: ModelSettings, mel: MelSpec) -> None:
         super().__init__()
+        self.foreground = settings.foreground
         self.backbone = Backbone(settings, (mel.n_mels, mel.tile_frames))
         self.dropout = nn.Dropout(settings.dropout)
         # Bands are laid side by side and not pooled, because a call's pitch says much about its species.
@@ -31,7 +33,10 @@ class Encoder(nn.Module):
         bels_nmf = torch.log(power_nmf + SILENCE) / math.log(10)
         bels_nmf = torch.maximum(bels_nmf, bels_nmf.amax((1, 2), keepdim=True) - RANGE_BELS)
         bels_nmf = bels_nmf - bels_nmf.mean((1, 2), keepdim=True)  # so the recorder's gain does not matter
-        maps = self.backbone(bels_nmf[:, None])
+        planes = [bels_nmf]
+        if self.foreground:  # what rises above its band's mean: calls, without the steady noise of a place
+            planes.append(FOREGROUND_GAIN * (bels_nmf - bels_nmf.mean(2, keepdim=True)).relu())
+        maps = self.backbone(torch.stack(planes, 1))
         return self.project(self.dropout(maps.flatten(1, 2).transpose(1, 2)))
 
 

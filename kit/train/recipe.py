@@ -19,6 +19,7 @@ class ModelSettings(Document):
     backbone: str
     pretrained: bool = True
     drop_stages: NonNegativeInt = 0
+    foreground: bool = True
     width: PositiveInt = 256
     context: NonNegativeInt = 0
     dropout: float = Field(default=0.3, ge=0, lt=1)
@@ -34,9 +35,8 @@ class DataSettings(Document):
 class AugmentSettings(Document):
     mix: list[Share] = Field(default=[0.7])
     gain_db: NonNegativeFloat = 6.0
-    equaliser_db: NonNegativeFloat = 0.0
-    stretch: float = Field(default=0.0, ge=0, lt=1)
-    shift_mels: NonNegativeInt = 0
+    stretch: float = Field(default=0.15, ge=0, lt=1)
+    shift_mels: NonNegativeInt = 2
     splice: Share = 0.5
 
 
