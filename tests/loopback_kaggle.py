@@ -158,7 +158,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.rfile.read(int(self.headers["Content-Length"]))
 
     def reply(self, status, values):
-        content = json.dumps(values).encode()
+        content = values if isinstance(values, bytes) else json.dumps(values).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))

@@ -1,7 +1,13 @@
 import shutil
+from functools import partial
 from pathlib import Path
 
+import pytest
+
 from kit.data.resources import SHIPPED
+from kit.plan.cost import Timings
+from kit.ship import dry_run
+from kit.ship.execute import Execution
 
 
 def test_reports_time_memory_and_the_projection(birdclef, build, data):
@@ -11,6 +17,14 @@ def test_reports_time_memory_and_the_projection(birdclef, build, data):
     assert report["projected_seconds"] > report["seconds"] > 0
     assert 50 < report["peak_memory_mb"] < 1000
     assert birdclef("score", "out.csv", data.root / "solution.csv", "--json").json["score"] > 0.85
+
+
+def test_the_projection_scales_the_scoring_to_the_hidden_set_and_to_kaggles_cpu(build, data, monkeypatch):
+    execution = Execution(12, 100, files=4, windows=480, scoring_seconds=10, unreadable=[], out_of_time=0)
+    monkeypatch.setattr(dry_run, "execute_notebook", lambda *arguments: execution)
+    for gflops, slowdown in ((60, 1), (360, 3)):
+        monkeypatch.setattr(dry_run, "measure", partial(Timings, gflops=gflops, models=[]))
+        assert dry_run.dry_run(build, data).projected_seconds == pytest.approx(slowdown * (2 + 10 * 110))
 
 
 def test_uses_other_soundscapes_when_there_is_no_test_audio(birdclef, build, own_data):

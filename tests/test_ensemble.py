@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -69,3 +71,21 @@ def test_the_csv_keeps_every_digit_and_any_name(tmp_path):
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "out.csv", index_col=0).astype(np.float32), table, rtol=0, atol=0
     )
+
+
+FIRST_CALLS = """
+import sys, threading, numpy as np
+from kit.runtime.network import Graph, import_openvino
+openvino, barrier = import_openvino(), threading.Barrier(2)
+graph = Graph(sys.argv[1])
+tile = np.ones((1, 32, 160), np.float32)
+threads = [threading.Thread(target=lambda: (barrier.wait(), graph(tile))) for _ in range(2)]
+sys.setswitchinterval(1e-6)
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+"""
+
+
+def test_two_threads_can_make_the_first_inference_at_once(build):
+    encoder = next(build.dataset.glob("models/*/encoder.xml"))
+    for _ in range(8):
+        assert subprocess.run([sys.executable, "-c", FIRST_CALLS, encoder], timeout=60).returncode == 0

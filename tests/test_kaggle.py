@@ -66,15 +66,21 @@ def test_a_bare_submit_builds_uploads_pushes_submits_and_gets_the_score(kaggle, 
 
 def test_lost_replies_and_server_errors_end_in_one_submission(kaggle, submit):
     kaggle.faults = {
-        "GetSubmissionLimits": [refuse(503, "Busy")],
+        "GetSubmissionLimits": [refuse(503, "Busy"), refuse(401, "The token has lapsed")],
         "CreateCodeSubmission": [lose_reply],
-        "ListSubmissions": [refuse(401, "Signed out")],
+        "ListSubmissions": [refuse(400, "Try later")],
     }
     assert submit().returncode == 1
     assert [entry.state for entry in Ledger().entries()] == ["sending"]
     assert submit().returncode == 0
     assert len(kaggle.submissions) == 1
     assert [entry.state for entry in Ledger().entries()] == ["scored"]
+
+
+@pytest.mark.parametrize("reply", [HANG_UP, b"<html>", {"code": 500, "message": "Internal error"}])
+def test_a_submission_with_an_unusable_reply_is_found_by_its_tag(kaggle, submit, reply):
+    kaggle.faults["CreateCodeSubmission"] = [lambda real, request: real(request) and reply]
+    assert (submit().returncode, len(kaggle.submissions)) == (0, 1)
 
 
 @pytest.mark.parametrize(

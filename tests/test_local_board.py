@@ -11,6 +11,7 @@ from kit.ship.leaderboard import Verdict
 from kit.ship.ledger import Ledger
 from kit.ship.local_board import LocalBoard, LocalSubmission, split_by_file, truncate
 from kit.ship.predict import predict_table
+from kit.ship.submit import submit
 
 
 @pytest.mark.parametrize(("score", "shown"), [(0.6999, "0.69"), (0.29, "0.29"), (0.1 + 0.7, "0.80"), (1, "1.00")])
@@ -36,6 +37,16 @@ def test_a_build_is_scored_on_the_public_files_and_only_once(birdclef, build, da
     assert LocalBoard(data).submissions_left() == 4
     assert birdclef(*command, "--again").json["tag"] != first["tag"]
     assert [entry.state for entry in Ledger().entries()] == ["scored", "scored"]
+
+
+@pytest.mark.parametrize(("missed_looks", "sent"), [(1, 1), (2, 2)])
+def test_an_unconfirmed_submission_is_sent_again_only_if_it_is_still_unlisted(build, data, missed_looks, sent):
+    board, ledger = LocalBoard(data), Ledger()
+    ledger.record(submit(build, data, board, ledger), state="sending", reference=None)
+    looks, find = iter(range(9)), board.find
+    board.find = lambda tag: find(tag) if next(looks) >= missed_looks else None
+    assert submit(build, data, board, ledger).state == "scored"
+    assert board.submissions_left() == 5 - sent
 
 
 def test_the_daily_allowance_counts_today_only(birdclef, build, data):

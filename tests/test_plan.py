@@ -41,6 +41,13 @@ def test_a_tight_budget_keeps_the_better_run(known_costs, run, folded_run, data)
         planner.make_plan([run.folder], data, 1000, keep_all=False)
 
 
+def test_a_folder_without_readable_audio_gives_no_projection(birdclef, build, run, own_data):
+    for path in own_data.root.rglob("*.ogg"):
+        path.write_text("broken")
+    result = birdclef("plan", run.folder, "--data", own_data.root)
+    assert (result.code, "no readable audio" in result.err) == (2, True)
+
+
 def test_a_run_for_other_classes_is_refused(birdclef, run, own_data):
     own_data.sample_path.write_text("row_id,riser1,dodo\n")
     result = birdclef("plan", run.folder, "--data", own_data.root)

@@ -32,7 +32,7 @@ def test_a_killed_run_resumes_to_the_same_weights(birdclef, run, data, recipe_pa
         process.kill()
     assert "not finished" in birdclef("plan", "run", "--data", data.root).err
     assert "another recipe" in birdclef(*command, "--set", "train.lr=0.1").err
-    assert "Resuming at step" in birdclef(*command).err
+    assert "Resuming at step" in birdclef(*command, "--set", "data.cache_mb=500").err
     assert open_run(Path("run")).record.weights == run.record.weights
     assert not list(Path("run").glob("checkpoint*"))
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from kit.data.competition import Competition
 from kit.data.tables import read_table
-from kit.runtime.audio import list_audio
+from kit.runtime.audio import UnreadableAudio, list_audio, read_audio
 from kit.runtime.errors import InputError
 from kit.runtime.mounts import rehearsal_audio
 from kit.runtime.rows import row_stem
@@ -45,8 +46,11 @@ class DataFolder:
         return list_audio(self.root / self.competition.layout.test)
 
     def other_audio(self, count: int) -> list[Path]:
-        """Up to `count` files to try models on: soundscapes outside the test set, or else training recordings."""
-        return rehearsal_audio(self.root, self.competition.layout.model_dump(), count)
+        """Up to `count` readable files to try models on: other soundscapes, else recordings, else the test set."""
+        candidates = rehearsal_audio(self.root, self.competition.layout.model_dump(), 2 * count)
+        if paths := list(islice(filter(_is_readable, candidates or self.test_soundscapes()), count)):
+            return paths
+        raise InputError(f"{self.root}: holds no readable audio. Point --data at the unpacked competition folder.")
 
     def labelled_soundscapes(self) -> LabelledSoundscapes | None:
         layout = self.competition.layout
@@ -60,3 +64,11 @@ class DataFolder:
             raise InputError(f"{labels_path}: {folder} has no audio for {missing[0]}. Add it, or remove its rows.")
         truth = heard.reindex(columns=self.classes, fill_value=0)
         return LabelledSoundscapes([paths[stem] for stem in sorted(stems)], truth) if stems else None
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        read_audio(path, 0, 1024)
+    except UnreadableAudio:
+        return False
+    return True

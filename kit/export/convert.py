@@ -10,16 +10,15 @@ import numpy as np
 import torch
 
 from kit.data.documents import write_text
-from kit.runtime.audio import WINDOW_SAMPLES, Floats, UnreadableAudio
+from kit.runtime.audio import WINDOW_SAMPLES, Floats
 from kit.runtime.ensemble import read_tiles
-from kit.runtime.errors import InputError, KitError
+from kit.runtime.errors import KitError
 from kit.runtime.mel import MelSpec
 from kit.runtime.network import CARD_FILE, ENCODER_FILE, HEAD_FILE, Network, import_openvino
 from kit.train.model import TileModel
 
 NEGLIGIBLE_WEIGHT = 1e-15
 LOGIT_TOLERANCE = 2e-3
-CHECKED_FILES = 2
 CHECKED_WINDOWS = 8
 
 
@@ -44,18 +43,7 @@ def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path
 
 
 def check_tiles(paths: Sequence[Path], mel: MelSpec) -> list[Floats]:
-    """The first tiles of the first files that can be read."""
-    tiles = []
-    for path in paths:
-        try:
-            tiles.append(read_tiles(path, {mel}, CHECKED_WINDOWS * WINDOW_SAMPLES)[mel])
-        except UnreadableAudio:
-            continue
-        if len(tiles) == CHECKED_FILES:
-            break
-    if not tiles:
-        raise InputError("The data folder has no readable audio to check the export on. Run `birdclef check` on it.")
-    return tiles
+    return [read_tiles(path, {mel}, CHECKED_WINDOWS * WINDOW_SAMPLES)[mel] for path in paths]
 
 
 def require_agreement(model: TileModel, folder: Path, files_wmf: Sequence[Floats], source: Path) -> None:

@@ -16,7 +16,7 @@ from kit.train.run import Run
 log = logging.getLogger(__name__)
 
 GRAPH_SOURCES = ("train/backbone.py", "train/model.py", "export/convert.py")
-CANDIDATE_FILES = 20
+CHECKED_FILES = 3
 
 
 def model_keys(run: Run) -> dict[str, str]:
@@ -41,6 +41,6 @@ def _export(run: Run, weights_name: str, data: DataFolder, folder: Path) -> None
 
     weights_path, recipe, classes = run.folder / weights_name, run.record.recipe, run.record.classes
     log.info("Exporting %s to OpenVINO", weights_path)
-    tiles = check_tiles(data.other_audio(CANDIDATE_FILES), recipe.mel)
+    tiles = check_tiles(data.other_audio(CHECKED_FILES), recipe.mel)
     convert(load_model(weights_path, recipe, len(classes)), recipe.mel, classes, folder)
     require_agreement(load_model(weights_path, recipe, len(classes)), folder, tiles, weights_path)

@@ -41,7 +41,7 @@ def seconds_per_window(paths: Sequence[Path], member: Member) -> float:
     for _ in range(2):
         started = time.perf_counter()
         windows = sum(file.scores_kwc.shape[1] for file in score_files(paths, [member]) if file.scores_kwc is not None)
-        trials.append((time.perf_counter() - started) / max(1, windows))
+        trials.append((time.perf_counter() - started) / windows)
     return min(trials)
 
 

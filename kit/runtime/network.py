@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
@@ -29,8 +30,14 @@ def import_openvino() -> ModuleType:
     return openvino
 
 
+@cache
+def tile_pool() -> ThreadPoolExecutor:
+    """All files' tiles queue here, so that every core is busy even with one file."""
+    return ThreadPoolExecutor(usable_cores())
+
+
 class Graph:
-    """A compiled model that every file's thread can call at once, each on one core."""
+    """A compiled model that several threads can call at once, each on one core."""
 
     def __init__(self, model: Any) -> None:
         cores = usable_cores()
@@ -45,6 +52,8 @@ class Graph:
         self.idle_requests: SimpleQueue[Any] = SimpleQueue()
         for _ in range(cores):
             self.idle_requests.put(compiled.create_infer_request())
+        # OpenVINO's bindings set up numpy in their first call, and deadlock if a second thread joins in then.
+        self(np.ones([max(1, size.get_min_length()) for size in compiled.input().get_partial_shape()], np.float32))
 
     def __call__(self, values: Floats) -> Floats:
         request = self.idle_requests.get()
@@ -63,7 +72,7 @@ class Network:
         self.columns = list(columns)
 
     def logits(self, tiles_wmf: Floats) -> Floats:
-        features = np.stack([self.encoder(tile_mf[None]) for tile_mf in tiles_wmf], axis=1)
+        features = np.stack(list(tile_pool().map(self.encoder, tiles_wmf[:, None])), axis=1)
         return self.head(features)[0][:, self.columns]
 
     def __call__(self, tiles_wmf: Floats) -> Floats:

@@ -34,8 +34,6 @@ def dry_run(build: Build, data: DataFolder, budget_s: float | None = None, out: 
     if unknown := sorted(set(data.classes) - set(build.record.classes)):
         raise InputError(f"{data.sample_path}: {build.folder} does not score {unknown[0]}. Build for this data.")
     audio = data.test_soundscapes() or data.other_audio(OTHER_FILES)
-    if not audio:
-        raise InputError(f"{data.root}: no audio to run on. Point --data at the unpacked competition folder.")
     log.info("Running the notebook on %d files", len(audio))
     run = execute_notebook(build, data, audio, budget_s or competition.limit_s, out)
     timings = measure()

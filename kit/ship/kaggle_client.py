@@ -1,5 +1,6 @@
 """Calls to the official client: signing in, errors in Kaggle's own words, retries and polling."""
 
+import json
 import os
 import sys
 import time
@@ -23,7 +24,7 @@ LAST_POLL_S = 30.0
 class KaggleError(KitError):
     def __init__(self, message: str, status: int | None) -> None:
         super().__init__(message)
-        self.status = status  # None when no reply came
+        self.status = status  # None when the outcome is unknown
 
     @property
     def may_pass(self) -> bool:
@@ -65,6 +66,12 @@ def read(action: str, request: Callable[[], T]) -> T:
         stop=stop_after_attempt(READ_ATTEMPTS),
         reraise=True,
     )
+    try:
+        return retrying(call, action, request)
+    except KaggleError as error:
+        if error.status != 401:
+            raise
+    sign_in()  # the token of `kaggle auth login` can lapse in a long wait
     return retrying(call, action, request)
 
 
@@ -90,10 +97,12 @@ def poll(attempt: Callable[[], T | None], patience_s: float) -> T | None:
 def _explain(action: str, error: Exception) -> KaggleError:
     # The client turns some refusals into a ValueError that blames the slug; the reply is in its context.
     cause = error if isinstance(error, requests.RequestException) else error.__context__
-    if isinstance(cause, requests.HTTPError) and cause.response is not None:
+    if isinstance(cause, requests.HTTPError) and cause.response is not None and not cause.response.ok:
         status = cause.response.status_code
         advice = " Check your Kaggle credentials." if status == 401 else ""
         return KaggleError(f"{action}: Kaggle answered {status}: {cause.response.text[:500]}{advice}", status)
-    if isinstance(cause, requests.RequestException):
-        return KaggleError(f"{action}: no reply from Kaggle ({type(cause).__name__}). Repeat the command.", None)
+    if isinstance(cause, requests.HTTPError):  # an error inside a 200, which does not say that nothing happened
+        return KaggleError(f"{action}: Kaggle answered: {cause}", None)
+    if isinstance(cause, requests.RequestException) or isinstance(error, json.JSONDecodeError):
+        return KaggleError(f"{action}: no usable reply ({type(cause or error).__name__}). Repeat the command.", None)
     return KaggleError(f"{action}: {error}", 400)

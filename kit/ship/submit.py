@@ -23,9 +23,13 @@ def submit(build: Build, data: DataFolder, board: Leaderboard, ledger: Ledger, a
     notebook_sha256 = file_sha256(build.notebook)
     ledger.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(ledger.folder / f".{notebook_sha256[:16]}.lock"):
-        entry = _earlier_entry(notebook_sha256, board, ledger)
+        earlier = ledger.latest(notebook_sha256, board)
+        entry = _if_arrived(earlier, board, ledger)
         if entry is None or (again and entry.state != "pending"):
-            entry = _send(build, notebook_sha256, data, board, ledger)
+            staged = _rehearse_and_stage(build, data, board)
+            # Staging takes minutes, in which a submission whose reply was lost may have been listed after all.
+            late = _if_arrived(earlier, board, ledger) if entry is None else None
+            entry = late or _send(build, notebook_sha256, staged, board, ledger)
         else:
             log.info("This build was submitted before, as %s, so no submission is spent", entry.tag)
         if entry.state == "pending":
@@ -40,20 +44,15 @@ def submit(build: Build, data: DataFolder, board: Leaderboard, ledger: Ledger, a
     return entry
 
 
-def _earlier_entry(notebook_sha256: str, board: Leaderboard, ledger: Ledger) -> Entry | None:
-    """The latest submission of this notebook that reached the board."""
-    for entry in reversed(ledger.entries()):
-        if (entry.notebook_sha256, entry.leaderboard, entry.account) != (notebook_sha256, board.name, board.account):
-            continue
-        if entry.state == "sending":  # the reply was lost, and only the board knows whether it arrived
-            reference = board.find(entry.tag)
-            entry = ledger.record(entry, state="pending" if reference else "refused", reference=reference)
-        if entry.state != "refused":
-            return entry
-    return None
+def _if_arrived(entry: Entry | None, board: Leaderboard, ledger: Ledger) -> Entry | None:
+    """The entry, if it reached the board. Where the reply was lost, only the board knows."""
+    if entry is None or entry.state != "sending":
+        return entry
+    reference = board.find(entry.tag)
+    return ledger.record(entry, state="pending", reference=reference) if reference else None
 
 
-def _send(build: Build, notebook_sha256: str, data: DataFolder, board: Leaderboard, ledger: Ledger) -> Entry:
+def _rehearse_and_stage(build: Build, data: DataFolder, board: Leaderboard) -> str:
     if board.submissions_left() < 1:
         raise KitError(
             f"The {board.name} leaderboard takes no more submissions today. The allowance renews at 00:00 UTC."
@@ -62,6 +61,10 @@ def _send(build: Build, notebook_sha256: str, data: DataFolder, board: Leaderboa
     if rehearsal.failure:
         raise KitError(f"{rehearsal.failure} Nothing was submitted.")
     log.info("The dry run passed: about %.1f min on Kaggle", rehearsal.projected_seconds / 60)
+    return board.stage(build)
+
+
+def _send(build: Build, notebook_sha256: str, staged: str, board: Leaderboard, ledger: Ledger) -> Entry:
     entry = Entry(
         tag=f"kit-{secrets.token_hex(5)}",
         leaderboard=board.name,
@@ -69,13 +72,13 @@ def _send(build: Build, notebook_sha256: str, data: DataFolder, board: Leaderboa
         competition=build.record.competition.slug,
         notebook_sha256=notebook_sha256,
         members=build.record.members,
-        staged=board.stage(build),
+        staged=staged,
         created=datetime.now(UTC),
         state="sending",
     )
     ledger.record(entry)
     try:
-        return ledger.record(entry, state="pending", reference=board.send(build, entry.staged, entry.tag))
+        return ledger.record(entry, state="pending", reference=board.send(build, staged, entry.tag))
     except Refused:
         ledger.record(entry, state="refused")
         raise

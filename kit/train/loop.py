@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 from pathlib import Path
 
@@ -62,6 +63,8 @@ def fit(
         settings.batch_size,
         sampler=range(done * settings.batch_size, steps * settings.batch_size),
         num_workers=min(usable_cores(), MAX_LOADERS) if on_gpu else 0,  # on a CPU, the model needs every core
+        # Forked loaders share the spectrogram cache; any other kind would each get a copy.
+        multiprocessing_context="fork" if on_gpu and sys.platform == "linux" else None,
         pin_memory=on_gpu,
     )
     positive_weight = torch.tensor(settings.positive_weight, device=accelerator.device)

@@ -45,7 +45,9 @@ def train_run(recipe: Recipe, data: DataFolder, out: Path) -> Run:
         *(recipe.model.backbone, len(recordings), len(classes), accelerator.device, accelerator.mixed_precision),
     )
 
-    with training_in(out, recipe, fingerprint(recipe.model_dump(mode="json"), classes, inputs)):
+    # The cache's size and the weights' path change no result, so they may change before a resume.
+    settings = recipe.model_dump(mode="json", exclude={"data": {"cache_mb", "weights"}})
+    with training_in(out, recipe, fingerprint(settings, classes, inputs)):
         reader = CropReader(recordings, recipe.mel, recipe.data.cache_mb)
         for fold, weights_path in enumerate(weights_paths):
             checkpoint = out / f"checkpoint-{fold}.safetensors"
