@@ -37,11 +37,12 @@ def test_columns_follow_the_datas_class_order(build, own_data, data, run):
     pd.testing.assert_frame_equal(table, predict_table(build, audio)[0].iloc[:, :0:-1])
 
 
-def test_building_never_removes_a_users_file(birdclef, build, data, home):
+@pytest.mark.parametrize("notes", [Path("build/notes.txt"), Path("build/dataset/notes.txt")])
+def test_building_never_removes_a_users_file(birdclef, build, data, home, notes):
     shutil.copytree(build.folder, "build")
-    Path("build/notes.txt").write_text("mine")
+    notes.write_text("mine")
     result = birdclef("build", home / "plan.toml", "--data", data.root, "--out", "build")
-    assert (result.code, "notes.txt" in result.err, Path("build/notes.txt").read_text()) == (2, True, "mine")
+    assert (result.code, "notes.txt" in result.err, notes.read_text()) == (2, True, "mine")
 
 
 def test_a_failed_build_leaves_the_earlier_one_whole(birdclef, build, data, home, monkeypatch):
@@ -53,6 +54,14 @@ def test_a_failed_build_leaves_the_earlier_one_whole(birdclef, build, data, home
     assert (result.code, "--no-wheels" in result.err) == (1, True)
     assert birdclef("predict", "build", data.test_soundscapes()[0], "--out", "out.csv").code == 0
     assert sorted(path.name for path in Path().iterdir()) == ["build", "cache", "out.csv"]
+
+
+@pytest.mark.parametrize("out", ["solution.csv", "test_soundscapes/soundscape_100.ogg", "train_audio"])
+def test_no_output_replaces_a_file_of_another_kind(birdclef, build, run, own_data, out):
+    audio = own_data.test_soundscapes()[1]
+    for command in (["predict", build.folder, audio], ["dry-run", build.folder], ["plan", run.folder]):
+        result = birdclef(*command, "--out", own_data.root / out)
+        assert (result.code, "Choose another --out" in result.err) == (2, True)
 
 
 def test_changed_weights_are_refused(birdclef, run, data):

@@ -35,6 +35,15 @@ def test_check_names_every_bad_row(birdclef, own_data):
     assert all(part in problem for part, problem in zip(expected, result.json["problems"], strict=True))
 
 
+def test_check_names_broken_soundscapes_and_labels_without_audio(birdclef, own_data):
+    (own_data.root / "unlabeled_soundscapes/soundscape_300.ogg").write_bytes(b"")
+    with (own_data.root / "train_soundscape_labels.csv").open("a") as file:
+        file.write("soundscape_200_600,riser1\n")
+    labels, audio = birdclef("check", "--data", own_data.root, "--json").json["problems"]
+    assert "soundscape_200_600" in labels
+    assert "soundscape_300.ogg" in audio
+
+
 def test_class_ids_stay_text_and_a_spreadsheets_file_reads_clean(own_data):
     (own_data.root / "sample_submission.csv").write_text("row_id,0123,nan,47158son01\n")
     rows = ["primary_label, secondary_labels ,filename,", "0123,\"['nan', '0123', 'gone']\",riser1/clip0.ogg,", ",,,"]

@@ -7,7 +7,7 @@ import pytest
 from kit.plan import planner
 from kit.plan.cost import ModelCost, Timings
 from kit.plan.machine import start_capped_python
-from kit.plan.plan import read_plan
+from kit.plan.plan import Plan, PlanMember, read_plan, write_plan
 from kit.runtime.errors import InputError, KitError
 
 
@@ -46,6 +46,15 @@ def test_a_folder_without_readable_audio_gives_no_projection(birdclef, build, ru
         path.write_text("broken")
     result = birdclef("plan", run.folder, "--data", own_data.root)
     assert (result.code, "no readable audio" in result.err) == (2, True)
+
+
+def test_planning_again_keeps_an_edited_plan_and_only_that():
+    plan, path = Plan(members=[PlanMember(run=Path("a"))]), Path("plan.toml")
+    write_plan(plan, path)
+    write_plan(plan, path)
+    path.write_text(path.read_text().replace("weight = 1.0", "weight = 7"))
+    write_plan(plan, path)
+    assert [read_plan(found).members[0].weight for found in sorted(Path().iterdir())] == [7, 1]
 
 
 def test_a_run_for_other_classes_is_refused(birdclef, run, own_data):

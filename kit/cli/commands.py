@@ -74,7 +74,7 @@ def plan(
 ) -> None:
     """Time the runs, and choose those that fit the limit."""
     from kit.cli.settings import RUNS_FOLDER, load_settings
-    from kit.plan.plan import write_plan
+    from kit.plan.plan import require_plan_or_nothing, write_plan
     from kit.plan.planner import make_plan
     from kit.train.run import RUN_FILE
 
@@ -82,6 +82,7 @@ def plan(
     candidates = settings.runs or sorted(path.parent for path in RUNS_FOLDER.glob(f"*/{RUN_FILE}"))
     if not candidates:
         raise InputError(f"{RUNS_FOLDER}: holds no finished run. Train one, or name the runs to plan with.")
+    require_plan_or_nothing(settings.plan_path)
     folder = settings.data_folder()
     made = make_plan(candidates, folder, budget or folder.competition.limit_s, keep_all)
     write_plan(made, settings.plan_path)
@@ -116,11 +117,12 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Score audio, in the submission's format."""
-    from kit.cli.settings import load_settings
+    from kit.cli.settings import load_settings, require_csv_out
     from kit.runtime.rows import write_table
     from kit.ship.predict import gather_audio, predict_table
 
     opened, paths = load_settings(build=build, competition=competition).open_build(), gather_audio(audio)
+    require_csv_out(out, opened.record.competition)
     table, errors = predict_table(opened, paths)
     if len(table):
         write_table(table, out)
@@ -139,11 +141,13 @@ def dry_run(
     as_json: Json = False,
 ) -> None:
     """Run the built notebook against the clock."""
-    from kit.cli.settings import load_settings
+    from kit.cli.settings import load_settings, require_csv_out
     from kit.ship import dry_run as rehearsal
 
     settings = load_settings(build=build, data=data, competition=competition)
-    opened = settings.open_build()
+    opened = settings.open_build() if build else settings.current_build(wheels=False)
+    if out:
+        require_csv_out(out, opened.record.competition)
     result = rehearsal.dry_run(opened, settings.data_for(opened), budget, out)
     output.show(as_json, asdict(result), output.describe_dry_run(result))
     raise Exit(1 if result.failure else 0)
@@ -167,7 +171,7 @@ def score(
 
 @app.command(epilog="Example: birdclef submit build --data birdclef-2024")
 def submit(
-    build: Annotated[Path | None, Argument(metavar="BUILD", help="Default: build, made again if stale.")] = None,
+    build: BuildFolder = None,
     data: Data = None,
     leaderboard: Annotated[Literal["kaggle", "local"] | None, Option(help="Default: kaggle.")] = None,
     again: Annotated[bool, Option("--again", help="Spend a submission on a build that was sent before.")] = False,
@@ -182,7 +186,7 @@ def submit(
     from kit.ship.local_board import LocalBoard
 
     settings = load_settings(build=build, data=data, leaderboard=leaderboard, competition=competition)
-    opened = settings.open_build() if build else settings.current_build()
+    opened = settings.open_build() if build else settings.current_build(wheels=settings.leaderboard == "kaggle")
     folder = settings.data_for(opened)
     board = LocalBoard(folder) if settings.leaderboard == "local" else KaggleBoard(folder.competition)
     entry = shipping.submit(opened, folder, board, Ledger(), again)

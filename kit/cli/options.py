@@ -25,4 +25,4 @@ Budget = Annotated[
     float | None,
     typer.Option(parser=parse_duration, metavar="TIME", help="Such as 90s or 120m. Default: the competition's limit."),
 ]
-BuildFolder = Annotated[Path | None, typer.Argument(metavar="BUILD", help="Default: build.")]
+BuildFolder = Annotated[Path | None, typer.Argument(metavar="BUILD", help="Default: build, made again if it is stale.")]

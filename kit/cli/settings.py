@@ -1,25 +1,30 @@
 """Defaults for the command line, from a birdclef.toml in the working directory."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
 
 from kit.data.competition import DEFAULT_COMPETITION, Competition, load_competition
 from kit.data.documents import Document, read_toml
 from kit.data.folder import DataFolder
+from kit.data.metrics import SOLUTION_FILE
 from kit.runtime.errors import InputError
 from kit.ship.build import Build, is_build, open_build
 
 SETTINGS_FILE = Path("birdclef.toml")
 RUNS_FOLDER = Path("runs")
 
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
 
 class Settings(Document):
     competition: str | None = None
-    data: Path | None = None
+    data: UserPath | None = None
     recipe: str = "quick"
-    runs: list[Path] | None = None
-    plan: Path | None = None
-    build: Path = Path("build")
+    runs: list[UserPath] | None = None
+    plan: UserPath | None = None
+    build: UserPath = Path("build")
     leaderboard: Literal["kaggle", "local"] = "kaggle"
 
     @property
@@ -32,11 +37,11 @@ class Settings(Document):
     def data_folder(self) -> DataFolder:
         if self.data is None:
             raise InputError(f'No competition folder is given. Use --data, or put data = "PATH" in {SETTINGS_FILE}.')
-        return DataFolder(self.data.expanduser(), self.rules())
+        return DataFolder(self.data, self.rules())
 
     def data_for(self, build: Build) -> DataFolder:
         """The data and the competition default to those that the build was made with."""
-        root = self.data.expanduser() if self.data else build.recorded_path(build.record.data)
+        root = self.data if self.data else build.recorded_path(build.record.data)
         return DataFolder(root, self.rules() if self.competition else build.record.competition)
 
     def open_build(self) -> Build:
@@ -45,15 +50,26 @@ class Settings(Document):
             raise InputError(f"{self.build}: was not built for the rules in {self.competition}. Build it again.")
         return build
 
-    def current_build(self) -> Build:
+    def current_build(self, wheels: bool) -> Build:
         """The build, made again if it is missing or stale. The plan defaults to the one that it was made from."""
         from kit.ship.builder import fresh_build
 
-        wheels = self.leaderboard == "kaggle"
         if not is_build(self.build):
             return fresh_build(self.plan_path, self.data_folder(), self.build, wheels)
         old = open_build(self.build)
         return fresh_build(self.plan or old.recorded_path(old.record.plan), self.data_for(old), self.build, wheels)
+
+
+def require_csv_out(out: Path, competition: Competition) -> None:
+    """Scores may replace an earlier CSV, but not the competition's tables or any other file."""
+    tables = {
+        SOLUTION_FILE,
+        competition.layout.sample,
+        competition.layout.metadata,
+        competition.layout.soundscape_labels,
+    }
+    if out.is_dir() or (out.exists() and out.stat().st_size and (out.suffix.lower() != ".csv" or out.name in tables)):
+        raise InputError(f"{out}: exists, and is not an earlier table of scores. Choose another --out.")
 
 
 def load_settings(**given: object) -> Settings:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from kit.data.folder import DataFolder
 from kit.data.metadata import read_catalogue
-from kit.runtime.audio import RATE_HZ, list_audio
+from kit.data.progress import track
+from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, list_audio
 from kit.runtime.errors import InputError
 
 
@@ -18,7 +19,7 @@ class FolderReport:
     per_class: dict[str, int]
     soundscapes: dict[str, int]
     labelled_windows: int
-    problems: list[str]  # what training would leave out or stop at
+    problems: list[str]  # what the kit would leave out or stop at
     notes: list[str]  # what is normal in real competitions, but worth knowing
 
 
@@ -29,6 +30,12 @@ def check_folder(data: DataFolder) -> FolderReport:
         labelled = data.labelled_soundscapes()
     except InputError as error:
         problems.append(str(error))
+    soundscapes = {name: list_audio(data.root / name) for name in [layout.test, *layout.soundscapes]}
+    for path in track([path for paths in soundscapes.values() for path in paths], "Reading soundscapes' headers"):
+        try:
+            count_samples(path)
+        except UnreadableAudio as error:
+            problems.append(str(error))
     if not catalogue.rows_per_class:
         problems.append(f"{data.root / layout.metadata}: no rows. Add one for each recording.")
     if empty := sorted(set(data.classes) - {recording.primary for recording in catalogue.recordings}):
@@ -42,8 +49,8 @@ def check_folder(data: DataFolder) -> FolderReport:
         hours=sum(recording.samples for recording in catalogue.recordings) / RATE_HZ / 3600,
         authors=len({recording.author for recording in catalogue.recordings} - {""}),
         per_class={name: catalogue.rows_per_class[name] for name in data.classes},
-        soundscapes={name: len(list_audio(data.root / name)) for name in [layout.test, *layout.soundscapes]},
+        soundscapes={name: len(paths) for name, paths in soundscapes.items()},
         labelled_windows=len(labelled.truth) if labelled else 0,
-        problems=problems,
+        problems=list(dict.fromkeys(problems)),
         notes=notes,
     )

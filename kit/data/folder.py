@@ -9,10 +9,10 @@ import pandas as pd
 
 from kit.data.competition import Competition
 from kit.data.tables import read_table
-from kit.runtime.audio import UnreadableAudio, list_audio, read_audio
+from kit.runtime.audio import UnreadableAudio, count_samples, count_windows, list_audio, read_audio
 from kit.runtime.errors import InputError
 from kit.runtime.mounts import rehearsal_audio
-from kit.runtime.rows import row_stem
+from kit.runtime.rows import row_ids, row_stem
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class DataFolder:
         """Up to `count` readable files to try models on: other soundscapes, else recordings, else the test set."""
         candidates = rehearsal_audio(self.root, self.competition.layout.model_dump(), 2 * count)
         if paths := list(islice(filter(_is_readable, candidates or self.test_soundscapes()), count)):
-            return paths
+            return list({path.stem: path for path in paths}.values())  # two species' folders can share a name
         raise InputError(f"{self.root}: holds no readable audio. Point --data at the unpacked competition folder.")
 
     def labelled_soundscapes(self) -> LabelledSoundscapes | None:
@@ -59,11 +59,13 @@ class DataFolder:
             return None
         labels = read_table(labels_path, ["row_id", "birds"]).set_index("row_id")["birds"]
         heard = labels.str.get_dummies(" ").groupby("row_id", sort=False).max()
-        stems, paths = {row_stem(row) for row in heard.index}, {path.stem: path for path in list_audio(folder)}
-        if missing := sorted(stems - set(paths)):
-            raise InputError(f"{labels_path}: {folder} has no audio for {missing[0]}. Add it, or remove its rows.")
+        stems = {row_stem(row) for row in heard.index}
+        paths = [path for path in list_audio(folder) if path.stem in stems]
+        rows = {row for path in paths for row in row_ids(path, count_windows(count_samples(path)))}
+        if missing := sorted(set(heard.index) - rows):
+            raise InputError(f"{labels_path}: {folder} has no audio for {missing[0]}. Add it, or remove the row.")
         truth = heard.reindex(columns=self.classes, fill_value=0)
-        return LabelledSoundscapes([paths[stem] for stem in sorted(stems)], truth) if stems else None
+        return LabelledSoundscapes(paths, truth) if stems else None
 
 
 def _is_readable(path: Path) -> bool:

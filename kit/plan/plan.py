@@ -1,5 +1,6 @@
 """The plan: a short TOML file that people read and edit."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Literal
@@ -7,12 +8,16 @@ from typing import Literal
 import tomli_w
 from pydantic import Field, PositiveFloat
 
-from kit.data.documents import Artefact, Document, read_toml, write_text
+from kit.data.documents import Artefact, Document, fingerprint, read_toml, write_text
+from kit.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
 
 HEADER = """\
 # An ensemble for `birdclef build`. Edit it freely: a run's path starts from this file's folder, and weights are
-# relative. The figures describe the plan as it was made; `birdclef dry-run` times an edited one.
+# relative. The figures describe the plan as it was made; to time an edited one, build and dry-run it.
 """
+SEAL = "\n# As planned: "  # with a fingerprint of the text above it, which tells whether someone has edited it
 
 
 class PlanMember(Document):
@@ -40,7 +45,22 @@ def write_plan(plan: Plan, path: Path) -> None:
     for member in values.pop("members"):
         member["run"] = relative_path(Path(member["run"]), path.parent)
         tables.append("[[members]]\n" + tomli_w.dumps(member))
-    write_text(path, "\n".join([HEADER, tomli_w.dumps(values), *tables]))
+    text = "\n".join([HEADER, tomli_w.dumps(values), *tables])
+    _keep_if_edited(path)
+    write_text(path, f"{text}{SEAL}{fingerprint(text)}\n")
+
+
+def require_plan_or_nothing(path: Path) -> None:
+    if path.is_dir() or (path.exists() and path.stat().st_size and b"members" not in path.read_bytes()):
+        raise InputError(f"{path}: exists, and is not a plan. Choose another --out.")
+
+
+def _keep_if_edited(path: Path) -> None:
+    earlier = path.read_bytes().decode(errors="replace") if path.exists() else ""
+    text, _, seal = earlier.rpartition(SEAL)
+    if earlier and seal.strip() != fingerprint(text):
+        kept = path.replace(path.with_stem(f"{path.stem}-edited-{fingerprint(earlier)[:6]}"))
+        log.warning("%s had been edited, and is kept as %s", path, kept)
 
 
 def relative_path(path: Path, start: Path) -> str:

@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 
 from kit.data.documents import fingerprint, write_json, write_text
@@ -30,6 +31,9 @@ from kit.ship.wheels import kaggle_wheels
 from kit.train.run import Run, open_run
 
 log = logging.getLogger(__name__)
+
+DATASET_CONTENTS = (MANIFEST_FILE, "openvino-*.whl", f"{MODELS_FOLDER}/*/*")
+BUILD_CONTENTS = (BUILD_FILE, NOTEBOOK_FILE, *(f"{DATASET_FOLDER}/{name}" for name in DATASET_CONTENTS))
 
 
 def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True) -> Build:
@@ -67,10 +71,10 @@ def fresh_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool) -> B
 
 
 def _require_replaceable(out: Path) -> None:
-    own = {BUILD_FILE, DATASET_FOLDER, NOTEBOOK_FILE} if is_build(out) else set()
-    foreign = [out] if out.is_file() else [path for path in out.glob("*") if path.name not in {*own, ".DS_Store"}]
-    if foreign:
-        raise InputError(f"{foreign[0]}: not part of a build, and building would remove it. Move it, or change --out.")
+    own = BUILD_CONTENTS if is_build(out) else ()
+    for path in [out] if out.is_file() else out.rglob("*"):
+        if path.is_file() and not any(fnmatch(path.relative_to(out).as_posix(), name) for name in (*own, "*.DS_Store")):
+            raise InputError(f"{path}: not part of a build, and building would remove it. Move it, or change --out.")
 
 
 def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[Run], list[BuiltMember]]:

@@ -39,7 +39,7 @@ def submit(build: Build, data: DataFolder, board: Leaderboard, ledger: Ledger, a
     if entry.state == "failed":
         raise KitError(
             f"Submission {entry.tag} got no score: {entry.verdict.error}\n"
-            "Mend the cause and build again, or use --again to spend a submission on the same build."
+            "Submit a changed build, or use --again to spend another submission on this one."
         )
     return entry
 

@@ -49,8 +49,9 @@ def _create(settings: ModelSettings, image_size: tuple[int, int], whole: bool) -
             name, pretrained=settings.pretrained, in_chans=1 + settings.foreground, **options
         ).eval()
     except Exception as error:  # timm and the model hub's client raise many kinds
+        cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"model.backbone: timm cannot make {name} ({str(error).strip().splitlines()[:1]}). Check the name against "
+            f"model.backbone: timm cannot make {name} ({cause}). Check the name against "
             "timm.list_models(), and model.drop_stages. If its weights cannot be downloaded, "
             "use --set model.pretrained=false."
         ) from error

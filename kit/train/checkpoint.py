@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from kit.runtime.files import replacing
@@ -16,7 +16,7 @@ from kit.runtime.files import replacing
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     plain = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     with replacing(path) as draft:
-        save_file(plain, draft, metadata)
+        draft.write_bytes(save(plain, metadata))  # save_file would make it readable by its owner alone
 
 
 def save_checkpoint(path: Path, step: int, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any) -> None:
