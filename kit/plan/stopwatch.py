@@ -14,25 +14,30 @@ import numpy as np
 from kit.runtime.ensemble import Member, score_files, usable_cores
 from kit.runtime.network import Graph, import_openvino, load_member
 
-MATRIX_SIZE = 384
-PRODUCTS = 40
+CHANNELS = 128
+SIDE = 32
+LAYERS = 20
 TRIALS = 5
 
 
 def measure_gflops() -> float:
-    """The rate of float32 matrix products on all usable cores, at its best in a few trials."""
+    """The rate of float32 convolutions on all usable cores, at its best in a few trials.
+
+    Not matrix products: OpenVINO gives those to a library that ignores the cap on the instruction set.
+    """
     openvino, cores = import_openvino(), usable_cores()
-    matrix = np.random.default_rng(0).random((MATRIX_SIZE, MATRIX_SIZE), np.float32) / MATRIX_SIZE
-    product = parameter = openvino.opset13.parameter(matrix.shape, np.float32)
-    for _ in range(PRODUCTS):
-        product = openvino.opset13.matmul(product, 2 * matrix, False, False)
-    graph, seconds = Graph(openvino.Model([product], [parameter])), []
+    image = np.ones((1, CHANNELS, SIDE, SIDE), np.float32)
+    kernel = np.full((CHANNELS, CHANNELS, 3, 3), 1 / (9 * CHANNELS), np.float32)
+    layer = parameter = openvino.opset13.parameter(image.shape, np.float32)
+    for _ in range(LAYERS):
+        layer = openvino.opset13.convolution(layer, kernel, [1, 1], [1, 1], [1, 1], [1, 1])
+    graph, seconds = Graph(openvino.Model([layer], [parameter])), []
     with ThreadPoolExecutor(cores) as pool:
         for _ in range(TRIALS):
             started = time.perf_counter()
-            list(pool.map(graph, [matrix] * cores))
+            list(pool.map(graph, [image] * cores))
             seconds.append(time.perf_counter() - started)
-    return cores * PRODUCTS * 2 * MATRIX_SIZE**3 / min(seconds) / 1e9
+    return cores * LAYERS * 2 * kernel.size * SIDE**2 / min(seconds) / 1e9
 
 
 def seconds_per_window(paths: Sequence[Path], member: Member) -> float:
