@@ -1,5 +1,5 @@
 import math
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -47,6 +47,14 @@ def test_an_unconfirmed_submission_is_sent_again_only_if_it_is_still_unlisted(bu
     board.find = lambda tag: find(tag) if next(looks) >= missed_looks else None
     assert submit(build, data, board, ledger).state == "scored"
     assert board.submissions_left() == 5 - sent
+
+
+def test_a_repeat_that_never_arrived_does_not_hide_the_earlier_score(build, data):
+    board, ledger = LocalBoard(data), Ledger()
+    scored = submit(build, data, board, ledger)
+    ledger.record(scored, tag="kit-lost", created=scored.created + timedelta(seconds=1), state="sending")
+    assert submit(build, data, board, ledger) == scored
+    assert board.submissions_left() == 4
 
 
 def test_the_daily_allowance_counts_today_only(birdclef, build, data):

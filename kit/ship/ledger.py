@@ -6,7 +6,7 @@ from typing import Literal
 
 from kit.data.documents import Artefact, read_json, write_json
 from kit.ship.build import BuiltMember
-from kit.ship.leaderboard import Leaderboard, Verdict
+from kit.ship.leaderboard import Verdict
 
 STATE_FOLDER = Path(".birdclef")
 
@@ -32,14 +32,6 @@ class Ledger:
     def entries(self) -> list[Entry]:
         """Oldest first."""
         return sorted((read_json(Entry, path) for path in self.folder.glob("*.json")), key=lambda entry: entry.created)
-
-    def latest(self, notebook_sha256: str, board: Leaderboard) -> Entry | None:
-        """The last submission of this notebook that the board did not refuse."""
-        wanted = (notebook_sha256, board.name, board.account)
-        sent = [
-            entry for entry in self.entries() if (entry.notebook_sha256, entry.leaderboard, entry.account) == wanted
-        ]
-        return next((entry for entry in reversed(sent) if entry.state != "refused"), None)
 
     def record(self, entry: Entry, **changes: object) -> Entry:
         entry = entry.model_copy(update=changes)

@@ -23,13 +23,13 @@ def submit(build: Build, data: DataFolder, board: Leaderboard, ledger: Ledger, a
     notebook_sha256 = file_sha256(build.notebook)
     ledger.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(ledger.folder / f".{notebook_sha256[:16]}.lock"):
-        earlier = ledger.latest(notebook_sha256, board)
-        entry = _if_arrived(earlier, board, ledger)
+        entry = _last_arrived(notebook_sha256, board, ledger)
         if entry is None or (again and entry.state != "pending"):
             staged = _rehearse_and_stage(build, data, board)
             # Staging takes minutes, in which a submission whose reply was lost may have been listed after all.
-            late = _if_arrived(earlier, board, ledger) if entry is None else None
-            entry = late or _send(build, notebook_sha256, staged, board, ledger)
+            entry = _last_arrived(notebook_sha256, board, ledger)
+            if entry is None or entry.state != "pending":
+                entry = _send(build, notebook_sha256, staged, board, ledger)
         else:
             log.info("This build was submitted before, as %s, so no submission is spent", entry.tag)
         if entry.state == "pending":
@@ -44,12 +44,16 @@ def submit(build: Build, data: DataFolder, board: Leaderboard, ledger: Ledger, a
     return entry
 
 
-def _if_arrived(entry: Entry | None, board: Leaderboard, ledger: Ledger) -> Entry | None:
-    """The entry, if it reached the board. Where the reply was lost, only the board knows."""
-    if entry is None or entry.state != "sending":
-        return entry
-    reference = board.find(entry.tag)
-    return ledger.record(entry, state="pending", reference=reference) if reference else None
+def _last_arrived(notebook_sha256: str, board: Leaderboard, ledger: Ledger) -> Entry | None:
+    """The latest submission of this notebook that reached the board."""
+    for entry in reversed(ledger.entries()):
+        if (entry.notebook_sha256, entry.leaderboard, entry.account) != (notebook_sha256, board.name, board.account):
+            continue
+        if entry.state not in ("sending", "refused"):
+            return entry
+        if entry.state == "sending" and (reference := board.find(entry.tag)):  # its reply was lost
+            return ledger.record(entry, state="pending", reference=reference)
+    return None
 
 
 def _rehearse_and_stage(build: Build, data: DataFolder, board: Leaderboard) -> str:
