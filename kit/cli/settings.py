@@ -41,7 +41,7 @@ class Settings(Document):
 
     def data_for(self, build: Build) -> DataFolder:
         """The data and the competition default to those that the build was made with."""
-        root = self.data if self.data else build.recorded_path(build.record.data)
+        root = self.data or build.recorded_path(build.record.data)
         return DataFolder(root, self.rules() if self.competition else build.record.competition)
 
     def open_build(self) -> Build:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kit.data.tables import read_numbers, read_table
+from kit.data.tables import as_numbers, read_numbers, read_table
 from kit.runtime.errors import InputError
 
 SOLUTION_FILE = "solution.csv"
@@ -24,8 +24,7 @@ def macro_auc(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
 
 
 def read_solution(path: Path) -> pd.DataFrame:
-    columns = read_table(path, ["row_id"]).columns.drop(["row_id", "Usage"], errors="ignore")
-    truth = read_numbers(path, "row_id", list(columns))
+    truth = as_numbers(read_table(path, ["row_id"]).drop(columns="Usage", errors="ignore"), "row_id", path)
     if not np.isin(truth, (0, 1)).all():
         raise InputError(f"{path}: a solution holds only 0 and 1. Give the predictions first, then the solution.")
     if macro_auc(truth, truth) is None:

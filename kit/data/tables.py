@@ -31,12 +31,15 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     return table
 
 
-def read_numbers(path: Path, key: str, required: Sequence[str] = ()) -> pd.DataFrame:
-    """A table of finite numbers, indexed by its `key` column. With `required`, only those columns."""
-    table = read_table(path, [key, *required])
+def read_numbers(path: Path, key: str, columns: Sequence[str]) -> pd.DataFrame:
+    return as_numbers(read_table(path, [key, *columns])[[key, *columns]], key, path)
+
+
+def as_numbers(table: pd.DataFrame, key: str, path: Path) -> pd.DataFrame:
+    """The table that was read from `path`, as finite numbers indexed by its `key` column."""
     if (repeated := table[key][table[key].duplicated()]).size:
         raise InputError(f"{path}, line {repeated.index[0]}: {repeated.iloc[0]} is there twice. Remove one.")
-    cells = table[list(required)] if required else table.drop(columns=key)
+    cells = table.drop(columns=key)
     numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float)
     for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
         raise InputError(

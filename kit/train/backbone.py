@@ -16,7 +16,7 @@ logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier 
 class Backbone(nn.Module):
     def __init__(self, settings: ModelSettings, image_size: tuple[int, int]) -> None:
         super().__init__()
-        image = torch.zeros(1, 1 + settings.foreground, *image_size)
+        image = torch.zeros(1, settings.input_channels, *image_size)
         self.is_whole = not settings.drop_stages
         self.net = _create(settings, image_size, self.is_whole)
         try:
@@ -46,7 +46,7 @@ def _create(settings: ModelSettings, image_size: tuple[int, int], whole: bool) -
         if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
             options["img_size"] = image_size
         return timm.create_model(
-            name, pretrained=settings.pretrained, in_chans=1 + settings.foreground, **options
+            name, pretrained=settings.pretrained, in_chans=settings.input_channels, **options
         ).eval()
     except Exception as error:  # timm and the model hub's client raise many kinds
         cause = str(error).strip().partition("\n")[0]

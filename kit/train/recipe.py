@@ -24,6 +24,10 @@ class ModelSettings(Document):
     context: NonNegativeInt = 0
     dropout: float = Field(default=0.3, ge=0, lt=1)
 
+    @property
+    def input_channels(self) -> int:
+        return 2 if self.foreground else 1
+
 
 class DataSettings(Document):
     weights: Path | None = None
