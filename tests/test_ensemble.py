@@ -1,20 +1,24 @@
 import subprocess
 import sys
+import threading
 import time
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
+import soundfile
 
-from kit.runtime import ensemble
+from kit.runtime import ensemble, tiles
+from kit.runtime.audio import RATE_HZ
 from kit.runtime.ensemble import FileScores, Member, score_files
 from kit.runtime.mel import MelSpec
 from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
 
 
 def constant(value, mel=None, weight=1.0):
-    return Member(mel or MelSpec(), lambda tiles: np.full((len(tiles), 2), value, np.float32), weight)
+    return Member(mel or MelSpec(), lambda tiles: np.full((len(tiles), 2), value, np.float32), np.asarray, weight)
 
 
 def scored(name, windows):
@@ -22,8 +26,8 @@ def scored(name, windows):
 
 
 def test_members_share_a_spectrogram_and_blend_by_weight(data, monkeypatch):
-    computed, real = [], ensemble.power_mel
-    monkeypatch.setattr(ensemble, "power_mel", lambda wave, spec: computed.append(spec) or real(wave, spec))
+    computed, real = [], tiles.power_mel
+    monkeypatch.setattr(tiles, "power_mel", lambda wave, spec, *at: computed.append(spec) or real(wave, spec, *at))
     members = [constant(0.1), constant(0.4), constant(0.7, MelSpec(n_mels=64), weight=2)]
     table = score_table(score_files(data.test_soundscapes()[:1], members), members, ["a", "b"])
     assert len(computed) == 2
@@ -42,6 +46,39 @@ def test_memory_does_not_grow_with_the_number_of_files(data, monkeypatch):
         return peak_bytes
 
     assert peak(30) < 1.1 * peak(2)
+
+
+@pytest.fixture
+def long_file(tmp_path):
+    soundfile.write(tmp_path / "long.wav", np.ones(30 * 60 * RATE_HZ, np.int16), RATE_HZ)
+    return tmp_path / "long.wav"
+
+
+def test_a_long_file_takes_little_memory(long_file, monkeypatch):
+    monkeypatch.setenv("BIRDCLEF_CORES", "2")
+    tracemalloc.start()
+    (file,) = score_files([long_file], [constant(0.5)])
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert file.scores_kwc.shape == (1, 360, 2)
+    assert peak_bytes < 110 * 2**20  # its samples alone are 220 MB
+
+
+def test_one_file_keeps_every_core_busy(long_file, monkeypatch):
+    monkeypatch.setattr(ensemble, "usable_cores", lambda: 4)
+    all_at_work = threading.Barrier(4, timeout=30)
+
+    def encode(tiles_wmf):
+        all_at_work.wait()
+        return tiles_wmf[:, 0, :2]
+
+    (file,) = score_files([long_file], [Member(MelSpec(), encode, np.asarray)])
+    assert file.scores_kwc.shape == (1, 360, 2)
+
+
+def test_a_members_error_is_raised_and_hangs_nothing(long_file):
+    with pytest.raises(ZeroDivisionError):
+        list(score_files([long_file] * 3, [Member(MelSpec(n_mels=8), lambda _: 1 / 0, np.asarray)]))
 
 
 def test_no_file_is_begun_after_the_deadline(data):

@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
+import soxr
 import torch
 import torchaudio
 from hypothesis import given
@@ -11,8 +12,8 @@ from hypothesis import strategies as st
 from kit.data.crops import CropReader
 from kit.data.metadata import Recording, read_catalogue
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, UnreadableAudio, count_samples, list_audio, read_audio
-from kit.runtime.ensemble import read_tiles
-from kit.runtime.mel import MelSpec, cut_tiles, power_mel
+from kit.runtime.mel import MelSpec, power_mel
+from kit.runtime.tiles import read_tiles
 
 
 def noise(samples):
@@ -31,12 +32,35 @@ def test_mel_equals_torchaudio(spec):
     np.testing.assert_allclose(mel, reference(torch.from_numpy(wave)), rtol=2e-3)
 
 
-@given(st.integers(1, 4 * WINDOW_SAMPLES), st.sampled_from([500, 512, 1024]))
-def test_any_length_gives_a_whole_tile_for_each_window(samples, hop):
-    spec, windows = MelSpec(n_mels=8, hop=hop), max(1, round(samples / WINDOW_SAMPLES))
-    tiles = cut_tiles(power_mel(noise(samples), spec), spec, windows)
-    assert tiles.shape == (windows, 8, WINDOW_SAMPLES // hop)
-    assert (tiles > 0).all()
+def plain_tiles(wave, spec):
+    """From the whole file's spectrogram, frame by frame."""
+    mel, tiles = power_mel(wave, spec), []
+    for window in range(max(1, round(wave.size / WINDOW_SAMPLES))):
+        start = window * WINDOW_SAMPLES // spec.hop
+        own = mel[:, start : start + spec.window_frames]
+        offsets = range(-spec.margin_frames, spec.window_frames + spec.margin_frames)
+        tiles.append(
+            [mel[:, start + at] if 0 <= start + at < mel.shape[1] else own[:, at % own.shape[1]] for at in offsets]
+        )
+    return np.array(tiles).transpose(0, 2, 1)
+
+
+@given(
+    st.integers(0, 24),
+    st.integers(1, WINDOW_SAMPLES),
+    st.sampled_from([500, 512, 1023]),
+    st.sampled_from([0, 2.5, 7.5]),
+)
+def test_tiles_read_piece_by_piece_are_those_of_the_whole_file(home, windows, more_samples, hop, margin_s):
+    wave, spec = noise(windows * WINDOW_SAMPLES + more_samples), MelSpec(n_mels=8, hop=hop, margin_s=margin_s)
+    soundfile.write(home / "noise.wav", wave, RATE_HZ, "FLOAT")
+    np.testing.assert_allclose(read_tiles(home / "noise.wav", spec), plain_tiles(wave, spec), rtol=1e-4)
+
+
+def test_resampling_block_by_block_leaves_no_seams(tmp_path):
+    wave = noise(60 * 44_100)
+    soundfile.write(tmp_path / "noise.wav", wave, 44_100, "FLOAT")
+    np.testing.assert_allclose(read_audio(tmp_path / "noise.wav"), soxr.resample(wave, 44_100, RATE_HZ), atol=1e-5)
 
 
 def test_tiles_do_not_drift_when_the_hop_does_not_divide_a_window(tmp_path):
@@ -44,7 +68,7 @@ def test_tiles_do_not_drift_when_the_hop_does_not_divide_a_window(tmp_path):
     wave[47 * WINDOW_SAMPLES + 5120] = 1
     soundfile.write(tmp_path / "click.wav", wave, RATE_HZ)
     spec = MelSpec(n_mels=8, hop=512)
-    window, frame = divmod(read_tiles(tmp_path / "click.wav", {spec})[spec].sum(axis=1).argmax(), 312)
+    window, frame = divmod(read_tiles(tmp_path / "click.wav", spec).sum(axis=1).argmax(), 312)
     assert window == 47
     assert frame in (10, 11)
 

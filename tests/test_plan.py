@@ -20,7 +20,17 @@ def known_costs(monkeypatch):
 
 def test_all_keeps_every_run_equally_weighted(birdclef, run, folded_run, data):
     result = birdclef(
-        "plan", run.folder, folded_run.folder, "--data", data.root, "--all", "--out", "p/p.toml", "--json"
+        "plan",
+        run.folder,
+        folded_run.folder,
+        "--data",
+        data.root,
+        "--all",
+        "--out",
+        "p/p.toml",
+        "--json",
+        "--precision",
+        "f32",
     )
     members = [(member["run"], member["weight"], member["precision"]) for member in result.json["members"]]
     assert members == [(str(run.folder), 0.5, "f32"), (str(folded_run.folder), 0.5, "f32")]
@@ -30,15 +40,15 @@ def test_all_keeps_every_run_equally_weighted(birdclef, run, folded_run, data):
 
 def test_the_projection_counts_each_fold_and_each_spectrogram_once(known_costs, run, folded_run, data):
     twin = shutil.copytree(run.folder, Path("twin"))
-    plan = planner.make_plan([run.folder, twin, folded_run.folder], data, 7200, keep_all=True)
+    plan = planner.make_plan([run.folder, twin, folded_run.folder], data, 7200, keep_all=True, int8=False)
     assert plan.projected_seconds == pytest.approx(2 * (4 * 1 + 1100 * 48 * (2 * 0.001 + 4 * 0.01)))
 
 
 def test_a_tight_budget_keeps_the_better_run(known_costs, run, folded_run, data):
-    plan = planner.make_plan([folded_run.folder, run.folder], data, 2500, keep_all=False)
+    plan = planner.make_plan([folded_run.folder, run.folder], data, 2500, keep_all=False, int8=False)
     assert [member.run for member in plan.members] == [run.folder]
     with pytest.raises(KitError, match="No run fits"):
-        planner.make_plan([run.folder], data, 1000, keep_all=False)
+        planner.make_plan([run.folder], data, 1000, keep_all=False, int8=False)
 
 
 def test_a_folder_without_readable_audio_gives_no_projection(birdclef, build, run, own_data):

@@ -68,7 +68,7 @@ def plan(
     out: Annotated[Path | None, Option(help="Default: plan.toml.")] = None,
     budget: Budget = None,
     keep_all: Annotated[bool, Option("--all", help="Keep every run, equally weighted.")] = False,
-    precision: Annotated[Literal["auto", "f32"], Option(help="Both give float32 in this release.")] = "auto",
+    precision: Annotated[Literal["auto", "f32"], Option(help="auto takes INT8 where it passes the gate.")] = "auto",
     competition: CompetitionName = None,
     as_json: Json = False,
 ) -> None:
@@ -84,7 +84,7 @@ def plan(
         raise InputError(f"{RUNS_FOLDER}: holds no finished run. Train one, or name the runs to plan with.")
     require_plan_or_nothing(settings.plan_path)
     folder = settings.data_folder()
-    made = make_plan(candidates, folder, budget or folder.competition.limit_s, keep_all)
+    made = make_plan(candidates, folder, budget or folder.competition.limit_s, keep_all, int8=precision == "auto")
     write_plan(made, settings.plan_path)
     output.show(as_json, made.model_dump(), f"{output.describe_plan(made)}\nWrote {settings.plan_path}")
 

@@ -4,12 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from kit.data.metadata import Recording
 from kit.data.progress import track
 from kit.runtime.audio import Floats, UnreadableAudio, read_audio
-from kit.runtime.mel import MelSpec, loop_frames, power_mel
+from kit.runtime.mel import MelSpec, power_mel
 
 MAX_CACHED_FRAMES = 40_000  # caching decodes a recording whole, which a long one does not repay
+
+
+def loop_frames(mel_mf: Floats, start: int, frames: int) -> Floats:
+    """`frames` frames from `start`, beginning again at the end. Silence as padding would be unlike any recording."""
+    if start + frames <= mel_mf.shape[1]:
+        return mel_mf[:, start : start + frames]
+    return mel_mf.take(np.arange(start, start + frames), axis=1, mode="wrap")
 
 
 class CropReader:
@@ -25,7 +34,7 @@ class CropReader:
                     self.cache[recording.path] = power_mel(read_audio(recording.path), spec)
 
     def frames(self, recording: Recording) -> int:
-        return -(-recording.samples // self.spec.hop)
+        return self.spec.frames(recording.samples)
 
     def read(self, recording: Recording, start: int, frames: int) -> Floats:
         """(m, frames) of the recording's power mel from frame `start`, looped where the recording ends."""

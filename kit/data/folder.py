@@ -9,6 +9,7 @@ import pandas as pd
 
 from kit.data.competition import Competition
 from kit.data.tables import read_table
+from kit.runtime.agreement import split_audio
 from kit.runtime.audio import UnreadableAudio, count_samples, count_windows, list_audio, read_audio
 from kit.runtime.errors import InputError
 from kit.runtime.mounts import rehearsal_audio
@@ -51,6 +52,11 @@ class DataFolder:
         if paths := list(islice(filter(_is_readable, candidates or self.test_soundscapes()), count)):
             return list({path.stem: path for path in paths}.values())  # two species' folders can share a name
         raise InputError(f"{self.root}: holds no readable audio. Point --data at the unpacked competition folder.")
+
+    @cached_property
+    def int8_audio(self) -> tuple[list[Path], list[Path]]:
+        """Files to calibrate on, and those that the gate and the notebook's commit run both compare on."""
+        return split_audio(self.root, self.competition.layout.model_dump())
 
     def labelled_soundscapes(self) -> LabelledSoundscapes | None:
         layout = self.competition.layout

@@ -11,16 +11,20 @@ from kit.runtime.errors import InputError
 SOLUTION_FILE = "solution.csv"
 
 
-def macro_auc(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
-    """The mean ROC AUC over the classes that have both a positive and a negative row; None if there are none."""
+def class_aucs(truth: pd.DataFrame, scores: pd.DataFrame) -> "pd.Series[float]":
+    """The ROC AUC of each class that has both a positive and a negative row."""
     positives = truth.sum()
     classes = truth.columns[(positives > 0) & (positives < len(truth))]
-    if classes.empty:
-        return None
     # Mann and Whitney's U, where tied scores share a rank and so count one half.
     positives, ranks = positives[classes], scores.loc[truth.index, classes].rank()
     wins = (ranks * truth[classes]).sum() - positives * (positives + 1) / 2
-    return float((wins / (positives * (len(truth) - positives))).mean())
+    return wins / (positives * (len(truth) - positives))
+
+
+def macro_auc(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
+    """None if no class has an AUC."""
+    aucs = class_aucs(truth, scores)
+    return None if aucs.empty else float(aucs.mean())
 
 
 def read_solution(path: Path) -> pd.DataFrame:

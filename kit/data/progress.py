@@ -1,6 +1,9 @@
 """Progress bars. They go to stderr, and only when it is a terminal."""
 
+import io
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import TypeVar
 
 from rich.console import Console
@@ -15,3 +18,10 @@ def track(items: Iterable[T], description: str, total: int | None = None, comple
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         yield from progress.track(items, total, completed, description=description)
+
+
+@contextmanager
+def third_party_silenced() -> Iterator[None]:
+    """For a library that warns of its own internals, or draws bars of its own where `--json` puts its result."""
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        yield

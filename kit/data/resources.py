@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 from kit.runtime.errors import InputError
+from kit.runtime.files import file_sha256
 
 PACKAGE = Path(__file__).parents[1]
 # The wheel carries these folders inside the package; a checkout has them beside it.
@@ -20,6 +21,11 @@ def find_toml(name_or_path: str, shipped_folder: str, base: Path = Path()) -> Pa
         names = ", ".join(sorted(shipped))
         raise InputError(f"{path}: no such file or shipped name. Give a TOML file's path, or one of: {names}.")
     return path
+
+
+def source_hashes(*names: str) -> list[str]:
+    """Of the kit's own modules, for the key of something cached that they made."""
+    return [file_sha256(PACKAGE / name) for name in names]
 
 
 def cache_folder() -> Path:

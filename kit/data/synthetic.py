@@ -25,7 +25,7 @@ CALLS = {
 AUTHORS = 4
 
 
-def _call(species: str, rng: np.random.Generator) -> Floats:
+def whistle(species: str, rng: np.random.Generator) -> Floats:
     first_hz, last_hz, note_s, notes = CALLS[species]
     samples = round(note_s * rng.uniform(0.85, 1.15) * RATE_HZ)
     pitch_hz = np.linspace(first_hz, last_hz, samples) * rng.uniform(0.93, 1.07)
@@ -33,13 +33,17 @@ def _call(species: str, rng: np.random.Generator) -> Floats:
     return np.tile(np.pad(note_t, (0, samples // 2)), notes).astype(np.float32)
 
 
+def coloured_noise(samples: int, rng: np.random.Generator) -> Floats:
+    noise_t = lfilter([1], [1, -rng.uniform(0.5, 0.95)], rng.standard_normal(samples))
+    return 0.02 * noise_t / noise_t.std()
+
+
 def _write_scene(path: Path, heard: list[list[str]], loudness: float, rng: np.random.Generator) -> None:
     """A window of coloured noise for each list in `heard`, with a call of each species in it."""
-    noise_t = lfilter([1], [1, -rng.uniform(0.5, 0.95)], rng.standard_normal(len(heard) * WINDOW_SAMPLES))
-    wave_t = 0.02 * noise_t / noise_t.std()
+    wave_t = coloured_noise(len(heard) * WINDOW_SAMPLES, rng)
     for window, names in enumerate(heard):
         for species in names:
-            call_t = _call(species, rng) * loudness * rng.uniform(0.3, 1)
+            call_t = whistle(species, rng) * loudness * rng.uniform(0.3, 1)
             start = window * WINDOW_SAMPLES + rng.integers(WINDOW_SAMPLES - call_t.size)
             wave_t[start : start + call_t.size] += call_t
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,6 +63,20 @@ def _write_soundscapes(folder: Path, first: int, files: int, windows: int, rng: 
     return pd.concat(tables).rename_axis("row_id")
 
 
+def write_tables(
+    root: Path, competition: Competition, clips: list[tuple[str, str, str]], solution: pd.DataFrame, truth: pd.DataFrame
+) -> None:
+    """From each clip's species, author and file, and the truth of the test and of the labelled soundscapes."""
+    layout = competition.layout
+    metadata = pd.DataFrame(clips, columns=["primary_label", "author", "filename"])
+    metadata.insert(1, "secondary_labels", "[]")
+    metadata.to_csv(root / layout.metadata, index=False)
+    solution.to_csv(root / SOLUTION_FILE)
+    (solution[:3] * 0.0).to_csv(root / layout.sample)
+    birds = [" ".join(truth.columns[row == 1]) or "nocall" for row in truth.to_numpy()]
+    pd.DataFrame({"birds": birds}, truth.index).to_csv(root / layout.soundscape_labels)
+
+
 def generate_competition(
     root: Path, competition: Competition, clips_per_species: int = 8, test_files: int = 6, windows: int = 12
 ) -> None:
@@ -69,14 +87,8 @@ def generate_competition(
             for clip in range(clips_per_species):
                 filename = f"{species}/clip{clip}.ogg"
                 _write_scene(draft / layout.audio / filename, [[species]] * rng.integers(1, 4), 0.1, rng)
-                rows.append((species, "[]", f"recorder {clip % AUTHORS}", filename))
-        metadata = pd.DataFrame(rows, columns=["primary_label", "secondary_labels", "author", "filename"])
-        metadata.to_csv(draft / layout.metadata, index=False)
-
+                rows.append((species, f"recorder {clip % AUTHORS}", filename))
         solution = _write_soundscapes(draft / layout.test, 100, test_files, windows, rng)
-        solution.to_csv(draft / SOLUTION_FILE)
-        (solution[:3] * 0.0).to_csv(draft / layout.sample)
         truth = _write_soundscapes(draft / layout.labelled_soundscapes, 200, 2, windows, rng)
-        birds = [" ".join(truth.columns[row == 1]) or "nocall" for row in truth.to_numpy()]
-        pd.DataFrame({"birds": birds}, truth.index).to_csv(draft / layout.soundscape_labels)
         _write_soundscapes(draft / layout.soundscapes[0], 300, 2, windows, rng)
+        write_tables(draft, competition, rows, solution, truth)

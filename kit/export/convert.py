@@ -1,20 +1,21 @@
 """A torch model to OpenVINO, and the check that the two agree."""
 
 import json
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from kit.data.documents import write_text
-from kit.runtime.audio import WINDOW_SAMPLES, Floats
-from kit.runtime.ensemble import read_tiles
+from kit.data.progress import third_party_silenced
+from kit.runtime.audio import Floats
 from kit.runtime.errors import KitError
 from kit.runtime.mel import MelSpec
 from kit.runtime.network import CARD_FILE, ENCODER_FILE, HEAD_FILE, Network, import_openvino
+from kit.runtime.tiles import read_tiles
 from kit.train.model import TileModel
 
 NEGLIGIBLE_WEIGHT = 1e-15
@@ -25,11 +26,7 @@ CHECKED_WINDOWS = 8
 def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path) -> None:
     """Write the encoder for one tile, the head for any number of them, and the model's card."""
     openvino = import_openvino()
-    with torch.no_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tracer warns of every shape that it fixes; the check below decides
-        for weight in model.parameters():
-            # Weight decay leaves such values, and the denormal numbers that they breed slow a CPU twentyfold.
-            weight[weight.abs() < NEGLIGIBLE_WEIGHT] = 0
+    with torch.no_grad(), third_party_silenced():  # the tracer warns of every shape that it fixes
         tile = torch.ones(1, mel.n_mels, mel.tile_frames)
         steps = model.encoder(tile).expand(1, 3, -1, -1).contiguous()
         parts = {
@@ -38,19 +35,33 @@ def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path
         }
         for name, (module, example, shape) in parts.items():
             converted = openvino.convert_model(module, example_input=example, input=shape)
+            drop_negligible_weights(converted)
             openvino.save_model(converted, folder / name, compress_to_fp16=False)
-    write_text(folder / CARD_FILE, json.dumps({"mel": asdict(mel), "classes": classes}))
+    write_text(folder / CARD_FILE, json.dumps({"mel": asdict(mel), "classes": classes, "reach": model.head.reach}))
+
+
+def drop_negligible_weights(graph: Any) -> None:
+    """Weight decay leaves tiny values, whose products are denormal numbers, which some CPUs handle very slowly.
+
+    Done on the graph, since folding batch norm into a convolution makes more of them.
+    """
+    ops = import_openvino().opset13
+    for node in graph.get_ops():
+        if node.get_type_name() == "Constant" and node.data.dtype == np.float32:
+            negligible = np.abs(node.data) < NEGLIGIBLE_WEIGHT
+            if node.data[negligible].any():
+                node.output(0).replace(ops.constant(np.where(negligible, np.float32(0), node.data)).output(0))
 
 
 def check_tiles(paths: Sequence[Path], mel: MelSpec) -> list[Floats]:
-    return [read_tiles(path, {mel}, CHECKED_WINDOWS * WINDOW_SAMPLES)[mel] for path in paths]
+    return [read_tiles(path, mel, CHECKED_WINDOWS) for path in paths]
 
 
 def require_agreement(model: TileModel, folder: Path, files_wmf: Sequence[Floats], source: Path) -> None:
     """Raise unless the files in `folder`, loaded as the notebook loads them, give the logits of `model`."""
-    network = Network(folder, range(model.head.classify.out_features))
+    network = Network(folder, json.loads((folder / CARD_FILE).read_bytes())["classes"])
     for tiles_wmf in files_wmf:
-        expected, exported = model.file_logits(tiles_wmf).numpy(), network.logits(tiles_wmf)
+        expected, exported = (each.logits(each.encode(tiles_wmf)) for each in (model, network))
         if not np.allclose(exported, expected, rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):
             raise KitError(
                 f"{source}: OpenVINO's logits differ from torch's by {np.abs(exported - expected).max():.3g} "

@@ -1,37 +1,61 @@
-"""A run's exported models. Each is converted and checked once, then kept in the cache."""
+"""A run's exported models. Each is made once, then kept in the cache."""
 
 import logging
+import shutil
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 from kit.data.documents import fingerprint
 from kit.data.folder import DataFolder
-from kit.data.resources import PACKAGE
+from kit.data.resources import source_hashes
 from kit.data.staging import cached_folder
-from kit.runtime.errors import InputError
+from kit.runtime.agreement import sample_tiles
+from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
+from kit.runtime.network import ENCODER_FILE, import_openvino
 from kit.train.run import Run
 
 log = logging.getLogger(__name__)
 
-GRAPH_SOURCES = ("train/backbone.py", "train/model.py", "export/convert.py")
+Precision = Literal["f32", "int8"]
+
+GRAPH_SOURCES = ("train/backbone.py", "train/head.py", "train/model.py", "export/convert.py")
+INT8_SOURCES = ("export/moments.py", "export/quantize.py", "export/rounding.py")
 CHECKED_FILES = 3
+CALIBRATION_WINDOWS = 192
+FEWEST_WINDOWS = 16  # to calibrate on, and to compare on
 
 
-def model_keys(run: Run) -> dict[str, str]:
+class Int8Refused(KitError):
+    """Why a run cannot be used in INT8."""
+
+
+def model_keys(run: Run, data: DataFolder, precision: Precision) -> list[str]:
     """For each weights file, a name that changes with anything that could change its export."""
-    code = [file_sha256(PACKAGE / name) for name in GRAPH_SOURCES], version("openvino"), version("timm")
+    code = source_hashes(*GRAPH_SOURCES), version("openvino"), version("timm")
     shape = run.record.recipe.model_dump(mode="json", include={"model", "mel"}), run.record.classes
-    return {name: fingerprint(sha256, shape, code) for name, sha256 in run.record.weights.items()}
+    keys = [fingerprint(sha256, shape, code) for sha256 in run.record.weights.values()]
+    if precision == "f32":
+        return keys
+    audio = [(path.name, path.stat().st_size) for paths in data.int8_audio for path in paths]
+    return [fingerprint(key, audio, source_hashes(*INT8_SOURCES), version("nncf")) for key in keys]
 
 
-def export_run(run: Run, data: DataFolder) -> list[Path]:
+def export_run(run: Run, data: DataFolder, precision: Precision) -> list[Path]:
     """The folders of the run's OpenVINO models, one for each fold."""
-    for name, sha256 in run.record.weights.items():
-        if not (run.folder / name).is_file() or file_sha256(run.folder / name) != sha256:
+    folders = []
+    for name, key in zip(run.record.weights, model_keys(run, data, "f32"), strict=True):
+        if not (run.folder / name).is_file() or file_sha256(run.folder / name) != run.record.weights[name]:
             raise InputError(f"{run.folder / name}: missing, or changed since training. Copy the run again.")
-    return [cached_folder("models", key, partial(_export, run, name, data)) for name, key in model_keys(run).items()]
+        folders.append(cached_folder("models", key, partial(_export, run, name, data)))
+    if precision == "f32":
+        return folders
+    pairs = zip(folders, model_keys(run, data, "int8"), strict=True)
+    return [cached_folder("models", key, partial(_export_int8, run, original, data)) for original, key in pairs]
 
 
 def _export(run: Run, weights_name: str, data: DataFolder, folder: Path) -> None:
@@ -42,5 +66,22 @@ def _export(run: Run, weights_name: str, data: DataFolder, folder: Path) -> None
     weights_path, recipe, classes = run.folder / weights_name, run.record.recipe, run.record.classes
     log.info("Exporting %s to OpenVINO", weights_path)
     tiles = check_tiles(data.other_audio(CHECKED_FILES), recipe.mel)
-    convert(load_model(weights_path, recipe, len(classes)), recipe.mel, classes, folder)
-    require_agreement(load_model(weights_path, recipe, len(classes)), folder, tiles, weights_path)
+    model = load_model(weights_path, recipe, len(classes))
+    convert(model, recipe.mel, classes, folder)
+    require_agreement(model, folder, tiles, weights_path)
+
+
+def _export_int8(run: Run, original: Path, data: DataFolder, folder: Path) -> None:
+    from kit.export.quantize import quantize
+
+    calibration, others = (sample_tiles(paths, run.record.recipe.mel, CALIBRATION_WINDOWS) for paths in data.int8_audio)
+    if min(sum(map(len, files)) for files in (calibration, others)) < FEWEST_WINDOWS:
+        raise Int8Refused(f"{data.root} has too little audio outside its test set to calibrate and check it on")
+    log.info("Calibrating %s for INT8", run.folder)
+    openvino = import_openvino()
+    try:
+        encoder = quantize(openvino.Core().read_model(original / ENCODER_FILE), np.concatenate(calibration))
+    except Exception as error:  # timm has more kinds of layer than NNCF knows, and it raises many kinds of error
+        raise Int8Refused(f"it cannot be quantised ({type(error).__name__}: {error})") from error
+    shutil.copytree(original, folder, dirs_exist_ok=True)
+    openvino.save_model(encoder, folder / ENCODER_FILE, compress_to_fp16=False)

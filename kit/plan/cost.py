@@ -1,15 +1,11 @@
 """What models cost here, and what that means for the hidden set on Kaggle."""
 
-import json
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from kit.data.competition import Competition
-from kit.data.documents import Document, write_text
-from kit.plan.machine import kaggle_machine, start_capped_python
-from kit.runtime.errors import KitError
+from kit.data.documents import Document
+from kit.plan.machine import ask_capped_python, kaggle_machine
 from kit.runtime.job import SCORING_SHARE
 
 
@@ -34,15 +30,8 @@ class Timings(Document):
 
 def measure(models: Sequence[Path] = (), audio: Sequence[Path] = (), classes: Sequence[str] = ()) -> Timings:
     """Time this CPU, and each exported model on `audio`, under Kaggle's caps."""
-    with tempfile.TemporaryDirectory() as scratch:
-        request = Path(scratch, "request.json")
-        write_text(request, json.dumps({"models": models, "audio": audio, "classes": classes}, default=str))
-        arguments = ["-m", "kit.plan.stopwatch", str(request)]
-        with start_capped_python(arguments, {}, stdout=subprocess.PIPE) as process:
-            output, _ = process.communicate()
-    if process.returncode:
-        raise KitError(f"Timing the models failed with exit code {process.returncode}; its error is above.")
-    return Timings.model_validate_json(output)
+    request = {"models": models, "audio": audio, "classes": classes}
+    return Timings.model_validate_json(ask_capped_python("kit.plan.stopwatch", request))
 
 
 def fits(projected_s: float, limit_s: float) -> bool:

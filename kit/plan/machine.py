@@ -1,18 +1,22 @@
 """Kaggle's machine, and processes that are held to its instruction set and core count."""
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import psutil
 
-from kit.data.documents import Document, read_toml
+from kit.data.documents import Document, read_toml, write_text
 from kit.data.resources import SHIPPED
 from kit.runtime.ensemble import CORES_VARIABLE
+from kit.runtime.errors import KitError
 
 
 class KaggleMachine(Document):
@@ -40,3 +44,14 @@ def start_capped_python(arguments: Sequence[str], variables: dict[str, str], **o
         with suppress(psutil.NoSuchProcess):
             process.cpu_affinity(process.cpu_affinity()[: machine.cores])
     return process
+
+
+def ask_capped_python(module: str, request: dict[str, Any]) -> bytes:
+    """Run a module on a JSON file of the request, and return what it prints."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_text(path := Path(scratch, "request.json"), json.dumps(request, default=str))
+        with start_capped_python(["-m", module, str(path)], {}, stdout=subprocess.PIPE) as process:
+            output, _ = process.communicate()
+    if process.returncode:
+        raise KitError(f"Trying the models failed with exit code {process.returncode}; its error is above.")
+    return output

@@ -3,12 +3,12 @@
 import logging
 import os
 from pathlib import Path
-from typing import Literal
 
 import tomli_w
 from pydantic import Field, PositiveFloat
 
 from kit.data.documents import Artefact, Document, fingerprint, read_toml, write_text
+from kit.export.models import Precision
 from kit.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ SEAL = "\n# As planned: "  # with a fingerprint of the text above it, which tell
 class PlanMember(Document):
     run: Path
     weight: PositiveFloat = 1.0
-    precision: Literal["f32"] = "f32"
+    precision: Precision = "f32"
     validation_auc: float | None = None
 
 

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from kit.data.folder import DataFolder
-from kit.export.models import export_run
+from kit.export.models import Int8Refused, Precision, export_run
 from kit.plan.cost import ModelCost, fits, measure
+from kit.plan.gate import MIN_SPEED_UP, pass_gate
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import Plan, PlanMember
 from kit.runtime.errors import KitError
@@ -19,19 +21,23 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Candidate:
     run: Run
+    precision: Precision
     cost: ModelCost  # of one of its models; the folds of a run cost the same
     auc: float | None
 
 
-def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_all: bool) -> Plan:
+def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_all: bool, int8: bool = True) -> Plan:
     """Equal weights for all runs; or for those that fit the budget, taking the best validated first."""
     runs = [open_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
     for run in runs:
         run.require_classes(data.classes)
-    models = [export_run(run, data)[0] for run in runs]
+    precisions = [fastest_safe_precision(run, data) if int8 else "f32" for run in runs]
+    models = [export_run(run, data, precision)[0] for run, precision in zip(runs, precisions, strict=True)]
     log.info("Timing the models")
     timings = measure(models, data.other_audio(2 * kaggle_machine().cores), data.classes)
-    candidates = [Candidate(*parts) for parts in zip(runs, timings.models, comparable_aucs(runs), strict=True)]
+    candidates = [
+        Candidate(*parts) for parts in zip(runs, precisions, timings.models, comparable_aucs(runs), strict=True)
+    ]
 
     def projected_s(chosen: Sequence[Candidate]) -> float:
         costs = [candidate.cost for candidate in chosen for _ in candidate.run.record.weights]
@@ -53,8 +59,22 @@ def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_a
         )
     if not fits(projected_s(chosen), budget_s):
         log.warning("These runs do not fit the budget together. Without --all, the plan keeps those that do.")
-    members = [PlanMember(run=c.run.folder, weight=1 / len(chosen), validation_auc=c.auc) for c in chosen]
+    members = [
+        PlanMember(run=c.run.folder, weight=1 / len(chosen), precision=c.precision, validation_auc=c.auc)
+        for c in chosen
+    ]
     return Plan(members=members, projected_seconds=round(projected_s(chosen), 1))
+
+
+def fastest_safe_precision(run: Run, data: DataFolder) -> Precision:
+    try:
+        auditions = pass_gate(run, data)
+    except Int8Refused as error:
+        log.info("%s stays in float32, not INT8: %s", run.folder, error)
+        return "f32"
+    speed_up, agreement = median(each.speed_up for each in auditions), min(each.agreement for each in auditions)
+    log.info("%s in INT8 is %.2f times as fast, and agrees with float32 to %.4f", run.folder, speed_up, agreement)
+    return "int8" if speed_up >= MIN_SPEED_UP else "f32"
 
 
 def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from kit.runtime.ensemble import Member, score_files, usable_cores
-from kit.runtime.network import Graph, import_openvino, load_member
+from kit.runtime.network import Graph, Network, import_openvino
 
 CHANNELS = 128
 SIDE = 32
@@ -52,9 +52,11 @@ def seconds_per_window(paths: Sequence[Path], member: Member) -> float:
 
 def time_model(folder: Path, paths: Sequence[Path], classes: Sequence[str]) -> dict[str, float]:
     started = time.perf_counter()
-    member = load_member(folder, classes)
+    member = Network(folder, classes).as_member()
     load_s = time.perf_counter() - started
-    front_end_s = seconds_per_window(paths, replace(member, predict=lambda tiles_wmf: tiles_wmf[:, 0, :1]))
+    front_end_s = seconds_per_window(
+        paths, replace(member, encode=lambda tiles_wmf: tiles_wmf[:, 0, :1], classify=np.asarray)
+    )
     network_s = max(0.0, seconds_per_window(paths, member) - front_end_s)
     return {"load_s": load_s, "front_end_s": front_end_s, "network_s": network_s}
 

@@ -50,24 +50,29 @@ def count_samples(path: Path) -> int:
         return round(file.frames * RATE_HZ / file.samplerate)
 
 
-def read_audio(path: Path, start: int = 0, samples: int | None = None) -> Floats:
+def read_blocks(path: Path, start: int = 0, samples: int | None = None) -> Iterator[Floats]:
     """Decode a whole file, or only `samples` samples from `start`, both counted at 32 kHz."""
-    blocks: list[Floats] = []
     with open_audio(path) as file:
-        rate_hz = file.samplerate
+        rate_hz, heard = file.samplerate, 0
+        resampler = None if rate_hz == RATE_HZ else soxr.ResampleStream(rate_hz, RATE_HZ, 1)
         if start:
             file.seek(start * rate_hz // RATE_HZ)
         wanted = (MAX_AUDIO_HOURS * 3600 * RATE_HZ if samples is None else samples) * rate_hz // RATE_HZ
-        # In blocks, because a damaged header can claim any length.
-        while (block := file.read(min(wanted, BLOCK_SAMPLES), dtype="float32")).size:
-            blocks.append(block if block.ndim == 1 else block.mean(axis=1))
-            wanted -= len(block)
-    if not blocks:
+        # Until the samples end, because a damaged header can claim any length.
+        while (block := file.read(min(wanted - heard, BLOCK_SAMPLES), dtype="float32")).size:
+            if not np.isfinite(block).all():
+                raise UnreadableAudio(path, "some samples are not numbers")
+            heard += len(block)
+            block_t = block if block.ndim == 1 else block.mean(axis=1)
+            yield resampler.resample_chunk(block_t) if resampler else block_t
+    if not heard:
         raise UnreadableAudio(path, "it holds no samples")
-    wave_t = np.concatenate(blocks)
-    if not np.isfinite(wave_t).all():
-        raise UnreadableAudio(path, "some samples are not numbers")
-    return wave_t if rate_hz == RATE_HZ else soxr.resample(wave_t, rate_hz, RATE_HZ)
+    if resampler:
+        yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+
+
+def read_audio(path: Path, start: int = 0, samples: int | None = None) -> Floats:
+    return np.concatenate(list(read_blocks(path, start, samples)))
 
 
 def count_windows(samples: int) -> int:

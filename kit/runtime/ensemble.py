@@ -7,20 +7,28 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Semaphore
 
 import numpy as np
 
-from kit.runtime.audio import Floats, UnreadableAudio, count_windows, read_audio
-from kit.runtime.mel import MelSpec, cut_tiles, power_mel
+from kit.runtime.audio import Floats, UnreadableAudio
+from kit.runtime.mel import MelSpec
+from kit.runtime.tiles import Piece, read_pieces
 
 CORES_VARIABLE = "BIRDCLEF_CORES"
 
 
 @dataclass(frozen=True)
 class Member:
+    """A model in two parts, which any thread may call."""
+
     mel: MelSpec
-    predict: Callable[[Floats], Floats]  # one file's tiles (w, m, f) to probabilities (w, c), from any thread
+    encode: Callable[[Floats], Floats]  # some tiles (w, m, f) to the features of each
+    classify: Callable[[Floats], Floats]  # a whole file's features to probabilities (w, c)
     weight: float = 1.0
+
+    def predict(self, tiles_wmf: Floats) -> Floats:
+        return self.classify(self.encode(tiles_wmf))
 
 
 @dataclass(frozen=True)
@@ -37,30 +45,38 @@ def usable_cores() -> int:
     return min(cores, int(os.environ.get(CORES_VARIABLE, cores)))
 
 
-def read_tiles(path: Path, specs: set[MelSpec], samples: int | None = None) -> dict[MelSpec, Floats]:
-    """Decode a file, or its first `samples`, once, and compute each distinct spectrogram once."""
-    wave_t = read_audio(path, 0, samples)
-    return {spec: cut_tiles(power_mel(wave_t, spec), spec, count_windows(wave_t.size)) for spec in specs}
-
-
 def score_files(paths: Sequence[Path], members: Sequence[Member], deadline: float = math.inf) -> Iterator[FileScores]:
     """Yield each file's scores, in order. No file is begun after `deadline`, a `time.monotonic()` reading.
 
-    A thread takes one file from audio to scores, so one file decodes while the others are in the networks,
-    and no more files are in memory than there are threads.
+    Readers decode files, and hand the pieces to one worker for each core. So one file keeps the cores as busy as
+    many do, and only a few pieces are in memory.
     """
+    cores, specs = usable_cores(), {member.mel for member in members}
+    vacancies = Semaphore(2 * cores)
+
+    def encode(piece: Piece) -> list[Floats]:
+        try:
+            tiles = {spec: piece.tiles(spec) for spec in specs}
+            return [member.encode(tiles[member.mel]) for member in members]
+        finally:
+            vacancies.release()
 
     def score(path: Path) -> FileScores:
         if time.monotonic() > deadline:
             return FileScores(path)
+        jobs = []
         try:
-            tiles = read_tiles(path, {member.mel for member in members})
+            for piece in read_pieces(path):
+                vacancies.acquire()
+                jobs.append(workers.submit(encode, piece))
         except UnreadableAudio as error:
             return FileScores(path, error=str(error))
-        return FileScores(path, np.stack([member.predict(tiles[member.mel]) for member in members]))
+        features = zip(*(job.result() for job in jobs), strict=True)
+        scores = [member.classify(np.concatenate(parts)) for member, parts in zip(members, features, strict=True)]
+        return FileScores(path, np.stack(scores))
 
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        yield from pool.map(score, paths)
+    with ThreadPoolExecutor(cores) as workers, ThreadPoolExecutor(cores) as readers:
+        yield from readers.map(score, paths)
 
 
 def blend(scores_kwc: Floats, members: Sequence[Member]) -> Floats:

@@ -9,6 +9,14 @@ from typing import Any
 
 import pandas as pd
 
+from kit.runtime.agreement import (
+    COMPARED_WINDOWS,
+    MIN_AGREEMENT,
+    file_logits,
+    rank_agreement,
+    sample_tiles,
+    split_audio,
+)
 from kit.runtime.audio import list_audio
 from kit.runtime.ensemble import FileScores, Member, score_files, usable_cores
 from kit.runtime.errors import KitError
@@ -21,7 +29,7 @@ from kit.runtime.mounts import (
     rehearsal_audio,
     verify_dataset,
 )
-from kit.runtime.network import load_member
+from kit.runtime.network import Network
 from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
 
 BUDGET_VARIABLE = "BIRDCLEF_BUDGET_S"
@@ -29,6 +37,7 @@ SUBMISSION_FILE = "submission.csv"
 REPORT_FILE = "report.json"
 SCORING_SHARE = 0.95  # of the time limit; the rest is for the files in progress and the CSV
 REHEARSAL_FILES = 4
+AGREEMENT_SLACK = 0.002  # so that rounding on another CPU does not fail a model that only just passed the gate
 
 
 def score_and_log(paths: Sequence[Path], members: Sequence[Member], deadline: float) -> list[FileScores]:
@@ -42,6 +51,19 @@ def score_and_log(paths: Sequence[Path], members: Sequence[Member], deadline: fl
     if all(file.error for file in files):
         raise KitError(f"None of the {len(paths)} audio files found could be scored. Check the competition's data.")
     return files
+
+
+def recheck_int8(entry: dict[str, Any], models: Path, paths: Sequence[Path], classes: Sequence[str]) -> None:
+    """Compare a member with its float32 original on this CPU, which is not the one that it was planned on."""
+    original, quantized = (Network(models / entry[key], classes) for key in ("original", "model"))
+    files_wmf = sample_tiles(paths, original.mel, COMPARED_WINDOWS)
+    agreement = rank_agreement(*(file_logits(each, files_wmf) for each in (original, quantized))) if files_wmf else 0
+    print(f"{entry['run']}: INT8 agrees with float32 to {agreement:.4f} on {len(files_wmf)} files", flush=True)
+    if agreement < MIN_AGREEMENT - AGREEMENT_SLACK:
+        raise KitError(
+            f"{entry['run']}: INT8 does not rank as float32 does on this CPU ({agreement:.4f}, where {MIN_AGREEMENT} "
+            'is needed). Set its precision to "f32" in the plan, or plan with --precision f32, and build again.'
+        )
 
 
 def write_submission(plan: dict[str, Any], started: float) -> None:
@@ -59,7 +81,8 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
     dataset = find_dataset(input_root, plan["manifest_sha256"])
     verify_dataset(dataset)
     provide_openvino(dataset, plan["openvino"])
-    members = [load_member(dataset / MODELS_FOLDER / m["model"], classes, m["weight"]) for m in plan["members"]]
+    models = dataset / MODELS_FOLDER
+    members = [Network(models / entry["model"], classes).as_member(entry["weight"]) for entry in plan["members"]]
     ready = time.monotonic()
     print(f"{len(members)} models ready on {usable_cores()} cores after {ready - started:.1f} s", flush=True)
 
@@ -67,6 +90,9 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
     if not test_paths:
         # A commit run. It is the only run that shows a log, so it should meet whatever can go wrong.
         print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
+        for entry in plan["members"]:
+            if entry["original"]:
+                recheck_int8(entry, models, split_audio(data, layout)[1], classes)
     paths = test_paths or rehearsal_audio(data, layout, REHEARSAL_FILES)
     files = score_and_log(paths, members, started + SCORING_SHARE * budget_s)
     table = score_table(files, members, classes)

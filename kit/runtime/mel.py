@@ -1,4 +1,4 @@
-"""The power mel spectrogram, and its 5 s tiles. Axes: m mel bands, f frames, w windows."""
+"""The power mel spectrogram. Axes: m mel bands, f frames."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, Floats
 
 FRAMES_PER_BATCH = 128  # few enough for the FFT's buffers to stay in the CPU's cache
+MAX_MARGIN_S = 7.5
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,30 @@ class MelSpec:
     hop: int = 500
     fmin_hz: float = 40.0
     fmax_hz: float = 15_000.0
+    margin_s: float = 0.0  # heard on each side of a window, as part of its tile
 
     def __post_init__(self) -> None:
         if not 0 <= self.fmin_hz < self.fmax_hz <= RATE_HZ / 2:
             raise ValueError(f"need 0 <= fmin_hz < fmax_hz <= {RATE_HZ // 2}, got {self.fmin_hz} and {self.fmax_hz}")
         if not (0 < self.hop <= self.n_fft <= WINDOW_SAMPLES and 0 < self.n_mels <= self.n_fft // 2):
             raise ValueError(f"need 0 < hop <= n_fft <= {WINDOW_SAMPLES} and 0 < n_mels <= n_fft / 2")
+        if not 0 <= self.margin_s <= MAX_MARGIN_S:
+            raise ValueError(f"need 0 <= margin_s <= {MAX_MARGIN_S}, got {self.margin_s}")
+
+    @property
+    def window_frames(self) -> int:
+        return WINDOW_SAMPLES // self.hop
+
+    @property
+    def margin_frames(self) -> int:
+        return round(self.margin_s * RATE_HZ / self.hop)
 
     @property
     def tile_frames(self) -> int:
-        return WINDOW_SAMPLES // self.hop
+        return self.window_frames + 2 * self.margin_frames
+
+    def frames(self, samples: int) -> int:
+        return max(1, -(-samples // self.hop))
 
 
 def band_edges_hz(spec: MelSpec) -> NDArray[np.float64]:
@@ -53,27 +68,19 @@ def filter_bank(spec: MelSpec) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((triangles * 2 / (high - low)).astype(np.float32))
 
 
-def power_mel(wave_t: Floats, spec: MelSpec) -> Floats:
-    """The (m, f) power spectrogram, with frame i centred on sample i * hop."""
-    frames = sliding_window_view(np.pad(wave_t, spec.n_fft // 2 + 1)[1:], spec.n_fft)[:: spec.hop]
-    frames = frames[: max(1, -(-wave_t.size // spec.hop))]
+def power_mel(wave_t: Floats, spec: MelSpec, centre: int = 0, count: int | None = None) -> Floats:
+    """The (m, f) power spectrogram, or `count` frames of it, with frame i centred on sample `centre` + i * hop."""
+    count = count or spec.frames(wave_t.size)
+    first = centre - spec.n_fft // 2
+    end = first + (count - 1) * spec.hop + spec.n_fft
+    heard_t = wave_t[max(0, first) : end]
+    if heard_t.size < end - first:
+        heard_t = np.pad(heard_t, (max(0, -first), max(0, end - wave_t.size)))
+    frames = sliding_window_view(heard_t, spec.n_fft)[:: spec.hop]
     hann = np.hanning(spec.n_fft + 1)[:-1].astype(np.float32)
-    mel_mf = np.empty((spec.n_mels, len(frames)), np.float32)
-    for first in range(0, len(frames), FRAMES_PER_BATCH):
-        batch = slice(first, first + FRAMES_PER_BATCH)
+    mel_mf = np.empty((spec.n_mels, count), np.float32)
+    for row in range(0, count, FRAMES_PER_BATCH):
+        batch = slice(row, row + FRAMES_PER_BATCH)
         spectrum = scipy.fft.rfft(frames[batch] * hann, overwrite_x=True)
         mel_mf[:, batch] = filter_bank(spec) @ (spectrum.real**2 + spectrum.imag**2).T
     return mel_mf
-
-
-def loop_frames(mel_mf: Floats, start: int, frames: int) -> Floats:
-    """`frames` frames from `start`, beginning again at the end. Silence as padding would be unlike any recording."""
-    if start + frames <= mel_mf.shape[1]:
-        return mel_mf[:, start : start + frames]
-    return mel_mf.take(np.arange(start, start + frames), axis=1, mode="wrap")
-
-
-def cut_tiles(mel_mf: Floats, spec: MelSpec, windows: int) -> Floats:
-    """One (m, f) tile for each window. A short last window is repeated to length."""
-    starts = [window * WINDOW_SAMPLES // spec.hop for window in range(windows)]
-    return np.stack([loop_frames(mel_mf[:, start:], 0, spec.tile_frames) for start in starts])

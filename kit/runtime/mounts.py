@@ -6,6 +6,7 @@ import json
 import sys
 import tempfile
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,18 @@ def find_competition(input_root: Path, slug: str) -> Path:
     raise KitError(f"{input_root}: the competition {slug} is not there. Attach it to the notebook.")
 
 
+def other_soundscapes(data: Path, layout: dict[str, Any]) -> list[Path]:
+    """Those of the first folder outside the test set that has any."""
+    return next(filter(None, (list_audio(data / name) for name in layout["soundscapes"])), [])
+
+
+def training_audio(data: Path, layout: dict[str, Any]) -> Iterator[Path]:
+    return (path for folder in sorted((data / layout["audio"]).glob("*")) for path in list_audio(folder))
+
+
 def rehearsal_audio(data: Path, layout: dict[str, Any], count: int) -> list[Path]:
     """Up to `count` soundscapes from outside the test set, or else training recordings."""
-    for name in layout["soundscapes"]:
-        if paths := list_audio(data / name):
-            return paths[:count]
-    recordings = (path for folder in sorted((data / layout["audio"]).glob("*")) for path in list_audio(folder))
-    return list(itertools.islice(recordings, count))
+    return list(itertools.islice(other_soundscapes(data, layout) or training_audio(data, layout), count))
 
 
 def find_dataset(input_root: Path, manifest_sha256: str) -> Path:

@@ -2,8 +2,8 @@
 
 import json
 import os
+import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
@@ -18,7 +18,8 @@ from kit.runtime.mel import MelSpec
 
 ENCODER_FILE = "encoder.xml"
 HEAD_FILE = "head.xml"
-CARD_FILE = "model.json"  # the spectrogram that the model takes, and the classes that it gives
+CARD_FILE = "model.json"  # the spectrogram that the model takes, its classes, and how many tiles its head reaches
+HEAD_WINDOWS = 64
 
 
 @cache
@@ -28,12 +29,6 @@ def import_openvino() -> ModuleType:
     import openvino
 
     return openvino
-
-
-@cache
-def tile_pool() -> ThreadPoolExecutor:
-    """All files' tiles queue here, so that every core is busy even with one file."""
-    return ThreadPoolExecutor(usable_cores())
 
 
 class Graph:
@@ -64,22 +59,30 @@ class Graph:
 
 
 class Network:
-    """The encoder sees each tile once, and alone, which keeps it in the CPU's cache. The head sees the whole file."""
+    """The encoder sees each tile once, and alone, which keeps it in the CPU's cache. The head looks across tiles."""
 
-    def __init__(self, folder: Path, columns: Sequence[int]) -> None:
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        """Compile an exported model, with its outputs in the order of `classes`."""
+        card = json.loads((folder / CARD_FILE).read_bytes())
+        self.mel, self.reach = MelSpec(**card["mel"]), card.get("reach", sys.maxsize)
+        self.columns = [card["classes"].index(name) for name in classes]
         self.encoder = Graph(folder / ENCODER_FILE)
         self.head = Graph(folder / HEAD_FILE)
-        self.columns = list(columns)
 
-    def logits(self, tiles_wmf: Floats) -> Floats:
-        features = np.stack(list(tile_pool().map(self.encoder, tiles_wmf[:, None])), axis=1)
-        return self.head(features)[0][:, self.columns]
+    def encode(self, tiles_wmf: Floats) -> Floats:
+        return np.concatenate([self.encoder(tile) for tile in tiles_wmf[:, None]])
 
-    def __call__(self, tiles_wmf: Floats) -> Floats:
-        return np.exp(-np.logaddexp(0, -self.logits(tiles_wmf)))
+    def logits(self, steps_wsd: Floats) -> Floats:
+        """A stretch of the file at a time, since the head's cost grows with the square of what it is given."""
+        stretches = []
+        for first in range(0, len(steps_wsd), HEAD_WINDOWS):
+            start = max(0, first - self.reach)
+            logits_wc = self.head(steps_wsd[None, start : first + HEAD_WINDOWS + self.reach])[0]
+            stretches.append(logits_wc[first - start :][:HEAD_WINDOWS, self.columns])
+        return np.concatenate(stretches)
 
+    def classify(self, steps_wsd: Floats) -> Floats:
+        return np.exp(-np.logaddexp(0, -self.logits(steps_wsd)))
 
-def load_member(folder: Path, classes: Sequence[str], weight: float = 1.0) -> Member:
-    """Compile an exported model, with its outputs in the order of `classes`."""
-    card = json.loads((folder / CARD_FILE).read_bytes())
-    return Member(MelSpec(**card["mel"]), Network(folder, [card["classes"].index(name) for name in classes]), weight)
+    def as_member(self, weight: float = 1.0) -> Member:
+        return Member(self.mel, self.encode, self.classify, weight)

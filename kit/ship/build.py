@@ -18,6 +18,7 @@ class BuiltMember(Document):
     run: str
     model: str  # its folder in the dataset
     weight: float
+    original: str | None = None  # for a model in INT8, the folder of the float32 one that it is checked against
 
 
 class BuildRecord(Artefact):

@@ -10,10 +10,11 @@ from pathlib import Path
 from kit.data.documents import fingerprint, write_json, write_text
 from kit.data.folder import DataFolder
 from kit.data.staging import staged_folder
-from kit.export.models import export_run, model_keys
+from kit.export.models import Int8Refused, Precision, export_run, model_keys
+from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import read_plan, relative_path
-from kit.runtime.errors import InputError
+from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
 from kit.runtime.mounts import MANIFEST_FILE, MODELS_FOLDER
 from kit.ship.build import (
@@ -40,7 +41,7 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
     """Write the build, in the place of an earlier one if `out` holds one."""
     _require_replaceable(out)
     runs, members = _resolve(plan_path, data)
-    models = {folder for run in runs for folder in export_run(run, data)}
+    models = {folder for run, precision in runs for folder in _export(run, precision, data, plan_path)}
     with staged_folder(out) as draft:
         manifest_sha256 = _write_dataset(draft / DATASET_FOLDER, models, kaggle_wheels() if wheels else [])
         write_text(draft / NOTEBOOK_FILE, _notebook(members, data, manifest_sha256))
@@ -77,15 +78,29 @@ def _require_replaceable(out: Path) -> None:
             raise InputError(f"{path}: not part of a build, and building would remove it. Move it, or change --out.")
 
 
-def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[Run], list[BuiltMember]]:
-    """The plan's runs, and their models. A run's folds share its weight."""
+def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[tuple[Run, Precision]], list[BuiltMember]]:
+    """The plan's runs with their precisions, and their models. A run's folds share its weight."""
     runs, members = [], []
     for entry in read_plan(plan_path).members:
-        runs.append(run := open_run(entry.run))
+        runs.append((run := open_run(entry.run), entry.precision))
         run.require_classes(data.classes)
-        keys, name = model_keys(run).values(), run.folder.resolve().name
-        members += [BuiltMember(run=name, model=key, weight=entry.weight / len(keys)) for key in keys]
+        name, weight = run.folder.resolve().name, entry.weight / len(run.record.weights)
+        for key, original in zip(model_keys(run, data, entry.precision), model_keys(run, data, "f32"), strict=True):
+            members.append(
+                BuiltMember(run=name, model=key, weight=weight, original=None if key == original else original)
+            )
     return runs, members
+
+
+def _export(run: Run, precision: Precision, data: DataFolder, plan_path: Path) -> list[Path]:
+    """A plan can be edited, so INT8 meets the gate here too. Its original goes with it, for the commit run."""
+    if precision == "f32":
+        return export_run(run, data, "f32")
+    try:
+        pass_gate(run, data)
+    except Int8Refused as error:
+        raise KitError(f'{plan_path}: {run.folder} cannot run in INT8: {error}. Set its precision to "f32".') from error
+    return export_run(run, data, "f32") + export_run(run, data, "int8")
 
 
 def _write_dataset(dataset: Path, models: set[Path], wheels: Sequence[Path]) -> str:

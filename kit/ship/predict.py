@@ -10,7 +10,7 @@ from kit.runtime.audio import AUDIO_SUFFIXES, list_audio
 from kit.runtime.ensemble import Member, score_files
 from kit.runtime.errors import InputError
 from kit.runtime.mounts import MODELS_FOLDER
-from kit.runtime.network import load_member
+from kit.runtime.network import Network
 from kit.runtime.rows import score_table
 from kit.ship.build import Build
 
@@ -32,8 +32,8 @@ def gather_audio(inputs: Sequence[Path]) -> list[Path]:
 
 def load_members(build: Build) -> list[Member]:
     build.verify()
-    models = build.dataset / MODELS_FOLDER
-    return [load_member(models / member.model, build.record.classes, member.weight) for member in build.record.members]
+    models, classes = build.dataset / MODELS_FOLDER, build.record.classes
+    return [Network(models / member.model, classes).as_member(member.weight) for member in build.record.members]
 
 
 def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:

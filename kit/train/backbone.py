@@ -12,6 +12,9 @@ from kit.train.recipe import ModelSettings
 
 logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier weights that are left out on purpose
 
+# SiLU's exponential is a third of an EfficientNet's time on a CPU.
+SILU_STAND_INS = {"hardswish": nn.Hardswish, "relu": nn.ReLU}
+
 
 class Backbone(nn.Module):
     def __init__(self, settings: ModelSettings, image_size: tuple[int, int]) -> None:
@@ -25,12 +28,16 @@ class Backbone(nn.Module):
                     # A transformer ends in tokens, which timm's feature extractor puts back on their grid.
                     self.is_whole = False
                     self.net = _create(settings, image_size, self.is_whole)
-                self.channels, self.bands = self(image).shape[1:3]
+                self.channels, self.bands, self.steps = self(image).shape[1:]
         except (AssertionError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"model.backbone: {settings.backbone} cannot take a {image_size[0]} x {image_size[1]} spectrogram "
                 f"({error}). Change mel.n_mels and mel.hop, or choose another backbone."
             ) from error
+        if stand_in := SILU_STAND_INS.get(settings.silu):
+            for name, module in list(self.net.named_modules()):
+                if isinstance(module, nn.SiLU):
+                    self.net.set_submodule(name, stand_in())
 
     def forward(self, images: Tensor) -> Tensor:
         maps = self.net.forward_features(images) if self.is_whole else self.net(images)[-1]

@@ -1,4 +1,4 @@
-"""The model: an encoder that sees each 5 s tile once, and a light head that looks across tiles.
+"""The model: an encoder that sees each tile once, and a light head that looks across tiles.
 
 Axes: n tiles, b clips, w windows of a clip, m mel bands, f frames, s time steps of a tile, d features, c classes.
 """
@@ -8,11 +8,14 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
+from scipy.special import expit
 from torch import Tensor, nn
+from torch.nn.functional import conv2d
 
 from kit.runtime.audio import Floats
 from kit.runtime.mel import MelSpec
 from kit.train.backbone import Backbone
+from kit.train.head import Head
 from kit.train.recipe import ModelSettings, Recipe
 
 RANGE_BELS = 8.0
@@ -37,52 +40,34 @@ class Encoder(nn.Module):
         if self.foreground:  # what rises above its band's mean: calls, without the steady noise of a place
             planes.append(FOREGROUND_GAIN * (bels_nmf - bels_nmf.mean(2, keepdim=True)).relu())
         maps = self.backbone(torch.stack(planes, 1))
-        return self.project(self.dropout(maps.flatten(1, 2).transpose(1, 2)))
-
-
-class Head(nn.Module):
-    def __init__(self, settings: ModelSettings, classes: int) -> None:
-        super().__init__()
-        self.context = settings.context
-        if self.context:
-            self.listen = nn.Linear(settings.width, settings.width, bias=False)
-            nn.init.zeros_(self.listen.weight)  # neighbours count only as far as training finds them useful
-        self.classify = nn.Linear(settings.width, classes)
-        nn.init.constant_(self.classify.bias, -2.0)
-
-    def forward(self, steps_bwsd: Tensor) -> Tensor:
-        if self.context:
-            steps_bwsd = steps_bwsd + self.listen(self.neighbours_mean(steps_bwsd.relu().mean(2)))[:, :, None]
-        logits_bwsc = self.classify(steps_bwsd.relu()).float()
-        # Log-mean-exp over time: a call in any one step is enough.
-        peak_bwc = logits_bwsc.amax(2)
-        return peak_bwc + (logits_bwsc - peak_bwc[:, :, None]).exp().mean(2).log()
-
-    def neighbours_mean(self, tiles_bwd: Tensor) -> Tensor:
-        """For each tile, the mean of the others within `context` tiles; zero when there are none."""
-        position_w = torch.arange(tiles_bwd.shape[1], device=tiles_bwd.device)
-        distance_ww = (position_w[:, None] - position_w).abs()
-        near_ww = ((distance_ww > 0) & (distance_ww <= self.context)).float()
-        return near_ww / near_ww.sum(1, keepdim=True).clamp(min=1) @ tiles_bwd
+        # As a convolution, which OpenVINO runs on the maps as they lie, and three times as fast in INT8.
+        kernel = self.project.weight.unflatten(1, (self.backbone.channels, self.backbone.bands, 1))
+        return conv2d(self.dropout(maps), kernel, self.project.bias)[:, :, 0].transpose(1, 2)
 
 
 class TileModel(nn.Module):
     def __init__(self, settings: ModelSettings, mel: MelSpec, classes: int) -> None:
         super().__init__()
         self.encoder = Encoder(settings, mel)
-        self.head = Head(settings, classes)
+        self.head = Head(settings, self.encoder.backbone.steps, classes)
 
     def forward(self, power_bwmf: Tensor) -> Tensor:
         return self.head(self.encoder(power_bwmf.flatten(0, 1)).unflatten(0, power_bwmf.shape[:2]))
 
     @torch.inference_mode()
-    def file_logits(self, tiles_wmf: Floats) -> Tensor:
-        batches = torch.from_numpy(tiles_wmf).to(self.head.classify.weight.device).split(16)
-        return self.head(torch.cat([self.encoder(batch) for batch in batches])[None])[0].cpu()
+    def encode(self, tiles_wmf: Floats) -> Floats:
+        """With `classify`, this makes the model a member of the runtime's ensemble."""
+        return self.encoder(self._on_device(tiles_wmf)).cpu().numpy()
 
-    def predict(self, tiles_wmf: Floats) -> Floats:
-        """As a member of the runtime's ensemble."""
-        return self.file_logits(tiles_wmf).sigmoid().numpy()
+    @torch.inference_mode()
+    def logits(self, steps_wsd: Floats) -> Floats:
+        return self.head(self._on_device(steps_wsd)[None])[0].cpu().numpy()
+
+    def classify(self, steps_wsd: Floats) -> Floats:
+        return expit(self.logits(steps_wsd))
+
+    def _on_device(self, values: Floats) -> Tensor:
+        return torch.from_numpy(values).to(self.head.classify.weight.device)
 
 
 def load_model(weights_path: Path, recipe: Recipe, classes: int) -> TileModel:

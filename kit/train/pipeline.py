@@ -45,9 +45,7 @@ def train_run(recipe: Recipe, data: DataFolder, out: Path) -> Run:
         *(recipe.model.backbone, len(recordings), len(classes), accelerator.device, accelerator.mixed_precision),
     )
 
-    # The cache's size and the weights' path change no result, so they may change before a resume.
-    settings = recipe.model_dump(mode="json", exclude={"data": {"cache_mb", "weights"}})
-    with training_in(out, recipe, fingerprint(settings, classes, inputs)):
+    with training_in(out, recipe, fingerprint(recipe.deciding_values(), classes, inputs)):
         reader = CropReader(recordings, recipe.mel, recipe.data.cache_mb)
         for fold, weights_path in enumerate(weights_paths):
             checkpoint = out / f"checkpoint-{fold}.safetensors"
@@ -62,7 +60,7 @@ def train_run(recipe: Recipe, data: DataFolder, out: Path) -> Run:
             checkpoint.unlink(missing_ok=True)
 
         models = [load_model(path, recipe, len(classes)).to(accelerator.device) for path in weights_paths]
-        members = [Member(recipe.mel, model.predict) for model in models]
+        members = [Member(recipe.mel, model.encode, model.classify) for model in models]
         metrics = {}
         if labelled:
             metrics["soundscape_auc"] = validate_on_soundscapes(members, labelled, classes, out / "soundscapes.csv")

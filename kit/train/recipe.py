@@ -3,26 +3,41 @@
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from kit.data.documents import Document, read_values, validate
 from kit.data.resources import find_toml
+from kit.runtime.audio import WINDOW_S
 from kit.runtime.errors import InputError
 from kit.runtime.mel import MelSpec
 
 Share = Annotated[float, Field(ge=0, le=1)]
+
+# Those that the first runs of format 1 lack. They count only when changed, so that such a run still resumes.
+LATER_SETTINGS = {"model": {"silu", "bridge", "pool_margin_s", "blocks", "heads"}, "mel": {"margin_s"}}
 
 
 class ModelSettings(Document):
     backbone: str
     pretrained: bool = True
     drop_stages: NonNegativeInt = 0
+    silu: Literal["keep", "hardswish", "relu"] = "keep"
     foreground: bool = True
     width: PositiveInt = 256
     context: NonNegativeInt = 0
+    bridge: bool = False
+    pool_margin_s: float = Field(default=0.0, ge=0, le=WINDOW_S)
+    blocks: NonNegativeInt = 0
+    heads: PositiveInt = 8
     dropout: float = Field(default=0.3, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.blocks and self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
 
     @property
     def input_channels(self) -> int:
@@ -63,6 +78,11 @@ class Recipe(Document):
     data: DataSettings = DataSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
+
+    def deciding_values(self) -> dict[str, Any]:
+        """The settings that decide the weights, and so may not change before a resume."""
+        first = self.model_dump(mode="json", exclude={"data": {"cache_mb", "weights"}, **LATER_SETTINGS})
+        return _merge(first, self.model_dump(mode="json", include=LATER_SETTINGS, exclude_defaults=True))
 
 
 def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:

@@ -11,6 +11,7 @@ from kit.data.metadata import Recording
 from kit.data.weights import draw_probabilities
 from kit.runtime.audio import Floats, UnreadableAudio
 from kit.runtime.errors import InputError
+from kit.runtime.tiles import cut_tile
 from kit.train.augment import distort
 from kit.train.recipe import Recipe
 
@@ -54,13 +55,15 @@ class Samples(Dataset[tuple[Floats, Floats]]):
         return np.concatenate([first_wmf, second_wmf]), np.concatenate([first_wc, second_wc])
 
     def clip(self, tiles: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        frames, stretch = tiles * self.recipe.mel.tile_frames, self.recipe.augment.stretch
+        mel, stretch = self.recipe.mel, self.recipe.augment.stretch
+        frames = tiles * mel.window_frames + 2 * mel.margin_frames
         recording, power_mf = self.crop(round(frames * rng.uniform(1 - stretch, 1 + stretch)), rng)
         power_mf = distort(power_mf, frames, self.recipe.augment, rng)
         targets_wc = np.zeros((tiles, len(self.column)), np.float32)
         targets_wc[:, [self.column[name] for name in recording.secondary]] = self.recipe.data.secondary_target
         targets_wc[:, self.column[recording.primary]] = 1
-        return np.stack(np.split(power_mf, tiles, axis=1)), targets_wc
+        starts = range(mel.margin_frames, frames - mel.margin_frames, mel.window_frames)
+        return np.stack([cut_tile(power_mf, start, mel) for start in starts]), targets_wc
 
     def crop(self, frames: int, rng: np.random.Generator) -> tuple[Recording, Floats]:
         for _ in range(MAX_DRAWS):

@@ -10,9 +10,10 @@ from kit.data.folder import LabelledSoundscapes
 from kit.data.metadata import Recording
 from kit.data.metrics import macro_auc
 from kit.data.progress import track
-from kit.runtime.audio import WINDOW_SAMPLES, UnreadableAudio
-from kit.runtime.ensemble import Member, read_tiles, score_files
+from kit.runtime.audio import UnreadableAudio
+from kit.runtime.ensemble import Member, score_files
 from kit.runtime.rows import score_table, write_table
+from kit.runtime.tiles import read_tiles
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,11 @@ def validate_out_of_fold(
     scores, truth = {}, {}
     for recording, member in track(held_out, "Scoring held-out recordings"):
         try:
-            tiles = read_tiles(recording.path, {member.mel}, HELD_OUT_WINDOWS * WINDOW_SAMPLES)
+            tiles_wmf = read_tiles(recording.path, member.mel, HELD_OUT_WINDOWS)
         except UnreadableAudio as error:
             log.warning("Skipping %s", error)
             continue
-        scores[recording.filename] = member.predict(tiles[member.mel]).max(axis=0)
+        scores[recording.filename] = member.predict(tiles_wmf).max(axis=0)
         truth[recording.filename] = [int(name in (recording.primary, *recording.secondary)) for name in classes]
     table, labels = (pd.DataFrame.from_dict(rows, orient="index", columns=list(classes)) for rows in (scores, truth))
     write_table(table.rename_axis("filename"), out)

@@ -1,0 +1,59 @@
+"""From a file to a spectrogram tile for each window, piece by piece. Axes: w windows, m mel bands, f frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kit.runtime.audio import WINDOW_S, WINDOW_SAMPLES, Floats, count_windows, read_blocks
+from kit.runtime.mel import MAX_MARGIN_S, MelSpec, power_mel
+
+PIECE_WINDOWS = 6
+SHARED_WINDOWS = int(MAX_MARGIN_S / WINDOW_S) + 2  # on each side of a piece, for a tile's margin and its last frame
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A few of a file's windows, with enough of the audio around them to be worked on alone."""
+
+    windows: range
+    wave_t: Floats
+    offset: int  # of the wave's first sample in the file
+
+    def tiles(self, spec: MelSpec) -> Floats:
+        """(w, m, f) power. Where a tile reaches past the file, its own window is repeated."""
+        starts = [window * WINDOW_SAMPLES // spec.hop for window in self.windows]
+        first = max(0, starts[0] - spec.margin_frames)
+        end = min(starts[-1] + spec.window_frames + spec.margin_frames, spec.frames(self.offset + self.wave_t.size))
+        mel_mf = power_mel(self.wave_t, spec, first * spec.hop - self.offset, end - first)
+        return np.stack([cut_tile(mel_mf, start - first, spec) for start in starts])
+
+
+def cut_tile(mel_mf: Floats, start: int, spec: MelSpec) -> Floats:
+    first, end = start - spec.margin_frames, start + spec.window_frames + spec.margin_frames
+    if first >= 0 and end <= mel_mf.shape[1]:
+        return mel_mf[:, first:end]
+    frames = np.arange(first, end)
+    repeated = start + (frames - start) % min(spec.window_frames, mel_mf.shape[1] - start)
+    return mel_mf.take(np.where((frames >= 0) & (frames < mel_mf.shape[1]), frames, repeated), axis=1)
+
+
+def read_pieces(path: Path, samples: int | None = None) -> Iterator[Piece]:
+    """A file, or its first `samples`, as it is decoded. So a file of any length takes little memory."""
+    wave_t, offset, first = np.empty(0, np.float32), 0, 0
+    for block_t in read_blocks(path, 0, samples):
+        wave_t = np.concatenate([wave_t, block_t])
+        while offset + wave_t.size >= (first + PIECE_WINDOWS + SHARED_WINDOWS) * WINDOW_SAMPLES:
+            yield Piece(range(first, first + PIECE_WINDOWS), wave_t, offset)
+            first += PIECE_WINDOWS
+            passed = (first - SHARED_WINDOWS) * WINDOW_SAMPLES - offset
+            wave_t, offset = wave_t[passed:], offset + passed
+    windows = count_windows(offset + wave_t.size)
+    for start in range(first, windows, PIECE_WINDOWS):
+        yield Piece(range(start, min(start + PIECE_WINDOWS, windows)), wave_t, offset)
+
+
+def read_tiles(path: Path, spec: MelSpec, windows: int | None = None) -> Floats:
+    """The tiles of a whole file, or of its first `windows`."""
+    return np.concatenate([piece.tiles(spec) for piece in read_pieces(path, windows and windows * WINDOW_SAMPLES)])
