@@ -50,7 +50,7 @@ def test_memory_does_not_grow_with_the_number_of_files(data, monkeypatch):
 
 @pytest.fixture
 def long_file(tmp_path):
-    soundfile.write(tmp_path / "long.wav", np.ones(30 * 60 * RATE_HZ, np.int16), RATE_HZ)
+    soundfile.write(tmp_path / "long.wav", np.ones(32 * 60 * RATE_HZ, np.int16), RATE_HZ)
     return tmp_path / "long.wav"
 
 
@@ -60,8 +60,8 @@ def test_a_long_file_takes_little_memory(long_file, monkeypatch):
     (file,) = score_files([long_file], [constant(0.5)])
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert file.scores_kwc.shape == (1, 360, 2)
-    assert peak_bytes < 110 * 2**20  # its samples alone are 220 MB
+    assert file.scores_kwc.shape == (1, 384, 2)
+    assert peak_bytes < 150 * 2**20  # its samples alone are 234 MB
 
 
 def test_one_file_keeps_every_core_busy(long_file, monkeypatch):
@@ -73,7 +73,7 @@ def test_one_file_keeps_every_core_busy(long_file, monkeypatch):
         return tiles_wmf[:, 0, :2]
 
     (file,) = score_files([long_file], [Member(MelSpec(), encode, np.asarray)])
-    assert file.scores_kwc.shape == (1, 360, 2)
+    assert file.scores_kwc.shape == (1, 384, 2)
 
 
 def test_a_members_error_is_raised_and_hangs_nothing(long_file):

@@ -46,7 +46,7 @@ def plain_tiles(wave, spec):
 
 
 @given(
-    st.integers(0, 24),
+    st.integers(0, 30),
     st.integers(1, WINDOW_SAMPLES),
     st.sampled_from([500, 512, 1023]),
     st.sampled_from([0, 2.5, 7.5]),

@@ -78,12 +78,12 @@ def test_export_removes_weights_that_breed_denormals(tiles, tmp_path):
     with torch.no_grad():
         stem = model.encoder.backbone.net
         stem.conv1[3].weight[0] = 1e-40
-        stem.conv1[3].weight[1], stem.conv1[4].weight[1] = 1e-14, 1e-14  # tiny only once folded together
+        stem.conv1[3].weight[1], stem.conv1[4].weight[1] = 1e-6, 1e-6  # tiny only once folded together
     convert(model, MEL, ["a", "b", "c"], tmp_path)
     require_agreement(model, tmp_path, [tiles], tmp_path)
     nodes = import_openvino().Core().read_model(tmp_path / "encoder.xml").get_ops()
-    values = np.concatenate([node.data.ravel() for node in nodes if node.get_type_name() == "Constant"])
-    assert np.abs(values[values != 0]).min() >= 1e-15
+    values = np.concatenate([node.data.ravel() for node in nodes if node.get_type_name() == "Constant" and node.data.size > 1])
+    assert np.abs(values[values != 0]).min() >= 1e-8
 
 
 def test_a_file_is_scored_as_training_scores_it_at_any_gain(tiles):

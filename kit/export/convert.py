@@ -18,7 +18,7 @@ from kit.runtime.network import CARD_FILE, ENCODER_FILE, HEAD_FILE, Network, imp
 from kit.runtime.tiles import read_tiles
 from kit.train.model import TileModel
 
-NEGLIGIBLE_WEIGHT = 1e-15
+NEGLIGIBLE_WEIGHT = 1e-8  # four of these still multiply to a normal number
 LOGIT_TOLERANCE = 2e-3
 CHECKED_WINDOWS = 8
 
@@ -43,11 +43,12 @@ def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path
 def drop_negligible_weights(graph: Any) -> None:
     """Weight decay leaves tiny values, whose products are denormal numbers, which some CPUs handle very slowly.
 
-    Done on the graph, since folding batch norm into a convolution makes more of them.
+    Done on the graph, since folding batch norm into a convolution makes more of them. A lone number is an
+    epsilon, and stays.
     """
     ops = import_openvino().opset13
     for node in graph.get_ops():
-        if node.get_type_name() == "Constant" and node.data.dtype == np.float32:
+        if node.get_type_name() == "Constant" and node.data.dtype == np.float32 and node.data.size > 1:
             negligible = np.abs(node.data) < NEGLIGIBLE_WEIGHT
             if node.data[negligible].any():
                 node.output(0).replace(ops.constant(np.where(negligible, np.float32(0), node.data)).output(0))

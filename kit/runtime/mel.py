@@ -82,5 +82,5 @@ def power_mel(wave_t: Floats, spec: MelSpec, centre: int = 0, count: int | None 
     for row in range(0, count, FRAMES_PER_BATCH):
         batch = slice(row, row + FRAMES_PER_BATCH)
         spectrum = scipy.fft.rfft(frames[batch] * hann, overwrite_x=True)
-        mel_mf[:, batch] = filter_bank(spec) @ (spectrum.real**2 + spectrum.imag**2).T
+        mel_mf[:, batch] = filter_bank(spec) @ np.square(np.abs(spectrum)).T
     return mel_mf

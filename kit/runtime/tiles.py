@@ -9,7 +9,7 @@ import numpy as np
 from kit.runtime.audio import WINDOW_S, WINDOW_SAMPLES, Floats, count_windows, read_blocks
 from kit.runtime.mel import MAX_MARGIN_S, MelSpec, power_mel
 
-PIECE_WINDOWS = 6
+PIECE_WINDOWS = 12
 SHARED_WINDOWS = int(MAX_MARGIN_S / WINDOW_S) + 2  # on each side of a piece, for a tile's margin and its last frame
 
 
