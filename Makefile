@@ -20,8 +20,8 @@ lint: .venv
 	$(BIN)/mypy && $(BIN)/lint-imports
 
 bench: .venv
-	$(BIN)/python bench/speed.py $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 lock:
-	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate \
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.lock

@@ -1,1 +1,1 @@
-"""The measurements behind docs/performance.md. Run each from the checkout, as `python -m bench.NAME`."""
+"""The measurements behind docs/performance.md. `make bench` runs those of speed."""

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -6,6 +7,10 @@ import pandas as pd
 import pytest
 
 from kit.plan.plan import Plan, PlanMember, write_plan
+from kit.runtime.ensemble import score_files
+from kit.runtime.network import Network
+from kit.runtime.rows import score_table
+from kit.ship.build import open_build
 from kit.ship.builder import make_build
 from kit.ship.predict import predict_table
 
@@ -89,3 +94,18 @@ def test_predict_reads_real_files_of_other_formats(birdclef, build, real_data):
     table = pd.read_csv("out.csv", index_col=0)
     assert {"field_0.4s_5", "field_48k_5", "speech_48k_5", "field_96k_24bit_5"} <= set(table.index)
     assert np.isfinite(table).all(axis=None)
+
+
+def test_a_build_of_release_0_1_still_predicts(build, data):
+    """It has no `original` in its record, and neither `reach` nor `margin_s` in a model's card."""
+    old = shutil.copytree(build.folder, Path("old"))
+    record = json.loads((old / "build.json").read_text())
+    del record["members"][0]["original"]
+    (old / "build.json").write_text(json.dumps(record))
+    folder = old / "dataset/models" / open_build(old).record.members[0].model
+    card = json.loads((folder / "model.json").read_text())
+    del card["reach"], card["mel"]["margin_s"]
+    (folder / "model.json").write_text(json.dumps(card))
+    members = [Network(folder, data.classes).as_member()]
+    table = score_table(score_files(data.test_soundscapes(), members), members, data.classes)
+    pd.testing.assert_frame_equal(table, predict_table(build, data.test_soundscapes())[0])

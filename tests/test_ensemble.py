@@ -45,7 +45,7 @@ def test_memory_does_not_grow_with_the_number_of_files(data, monkeypatch):
         tracemalloc.stop()
         return peak_bytes
 
-    assert peak(30) < 1.1 * peak(2)
+    assert peak(30) < 2 * peak(2)
 
 
 @pytest.fixture

@@ -82,7 +82,9 @@ def test_export_removes_weights_that_breed_denormals(tiles, tmp_path):
     convert(model, MEL, ["a", "b", "c"], tmp_path)
     require_agreement(model, tmp_path, [tiles], tmp_path)
     nodes = import_openvino().Core().read_model(tmp_path / "encoder.xml").get_ops()
-    values = np.concatenate([node.data.ravel() for node in nodes if node.get_type_name() == "Constant" and node.data.size > 1])
+    values = np.concatenate(
+        [node.data.ravel() for node in nodes if node.get_type_name() == "Constant" and node.data.size > 1]
+    )
     assert np.abs(values[values != 0]).min() >= 1e-8
 
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.data.documents import fingerprint
 from kit.runtime.errors import InputError
 from kit.runtime.mel import MelSpec
 from kit.train.recipe import load_recipe
@@ -46,3 +47,10 @@ def test_a_bad_file_is_named(text, named):
     Path("r.toml").write_text(text)
     with pytest.raises(InputError, match=rf"r\.toml.*{named}"):
         load_recipe("r.toml")
+
+
+def test_later_settings_do_not_stop_a_run_of_release_0_1_from_resuming():
+    Path("old.toml").write_text('[model]\nbackbone = "efficientnet_b0.ra_in1k"\ncontext = 1')
+    assert fingerprint(load_recipe("old.toml").deciding_values()) == "0b59ae3d2ab2a3a8"  # as that release wrote it
+    for change in ("model.silu=relu", "mel.margin_s=1"):
+        assert load_recipe("old.toml", [change]).deciding_values() != load_recipe("old.toml").deciding_values()

@@ -42,7 +42,7 @@ def check(data: Data = None, competition: CompetitionName = None, as_json: Json 
 
 @app.command(epilog="Example: birdclef train quick --data birdclef-2024 --out runs/a --set train.seed=1")
 def train(
-    recipe: Annotated[str | None, Argument(metavar="RECIPE", help="quick (the default), standard or a file.")] = None,
+    recipe: Annotated[str | None, Argument(metavar="RECIPE", help="A shipped name or a file. Default: quick.")] = None,
     data: Data = None,
     out: Annotated[Path | None, Option(help="The run's folder. Default: runs/RECIPE.")] = None,
     overrides: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,

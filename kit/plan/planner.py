@@ -74,7 +74,10 @@ def fastest_safe_precision(run: Run, data: DataFolder) -> Precision:
         return "f32"
     speed_up, agreement = median(each.speed_up for each in auditions), min(each.agreement for each in auditions)
     log.info("%s in INT8 is %.2f times as fast, and agrees with float32 to %.4f", run.folder, speed_up, agreement)
-    return "int8" if speed_up >= MIN_SPEED_UP else "f32"
+    if speed_up < MIN_SPEED_UP:
+        log.info("%s stays in float32, since INT8 gains too little", run.folder)
+        return "f32"
+    return "int8"
 
 
 def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:

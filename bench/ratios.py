@@ -1,0 +1,49 @@
+"""The kit beside the baseline script, from audio to CSV."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from bench.cases import Case
+from bench.timing import seconds, take_turns
+from kit.data.folder import DataFolder
+from kit.data.metrics import SOLUTION_FILE, macro_auc, read_solution
+from kit.runtime.ensemble import score_files, usable_cores
+from kit.runtime.rows import score_table, write_table
+from kit.ship.build import Build
+from kit.ship.predict import load_members, predict_table
+
+
+def kit_timer(build: Build, paths: Sequence[Path], work: Path) -> Callable[[], float]:
+    """Seconds for each file, once the models are compiled and warm, as the baseline counts them."""
+    members = load_members(build)
+
+    def write_csv(files: Sequence[Path]) -> None:
+        write_table(score_table(score_files(files, members), members, build.record.classes), work / "submission.csv")
+
+    write_csv(paths[: usable_cores()])
+    return lambda: seconds(partial(write_csv, paths)) / len(paths)
+
+
+def time_baseline(script: Path, case: Case, folder: Path, work: Path) -> float:
+    options = ["--work", str(work / "baseline"), "--classes", str(len(case.default.record.classes))]
+    command = [sys.executable, str(script), case.baseline, str(folder), *options, "--backbones", *case.backbones]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return json.loads(printed.splitlines()[-1])["seconds_per_file"]
+
+
+def compare_speed(case: Case, paths: Sequence[Path], script: Path | None, work: Path, rounds: int) -> dict[str, object]:
+    timers = {"float32": kit_timer(case.float32, paths, work), "default": kit_timer(case.default, paths, work)}
+    if script:
+        timers["baseline"] = partial(time_baseline, script, case, paths[0].parent, work)
+    times = take_turns(timers, rounds)
+    ratios = {f"{name} ratio": times["baseline"] / times[name] for name in ("float32", "default")} if script else {}
+    return {"in INT8": f"{case.precisions.count('int8')} of {len(case.runs)}", **times, **ratios}
+
+
+def compare_scores(case: Case, data: DataFolder) -> dict[str, float | None]:
+    truth, builds = read_solution(data.root / SOLUTION_FILE), {"float32": case.float32, "default": case.default}
+    return {name: macro_auc(truth, predict_table(build, data.test_soundscapes())[0]) for name, build in builds.items()}
