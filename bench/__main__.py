@@ -30,7 +30,7 @@ from kit.runtime.audio import RATE_HZ, count_samples
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.mounts import other_soundscapes
-from kit.runtime.network import import_openvino
+from kit.runtime.network import openvino_core
 from kit.train.run import open_run
 
 FILES = 8
@@ -41,14 +41,15 @@ def show(title: str, rows: Mapping[str, Mapping[str, Any]], digits: int = 3) -> 
 
 
 def link_soundscapes(data: DataFolder, folder: Path) -> list[Path]:
-    """A folder of files of one length, as the baseline needs."""
-    found = other_soundscapes(data.root, data.competition.layout.model_dump())[: 4 * FILES]
+    """A folder of Ogg files of one length, as the baseline needs."""
+    soundscapes = other_soundscapes(data.root, data.competition.layout.model_dump())
+    found = [path for path in soundscapes if path.suffix == ".ogg"][: 4 * FILES]
     if not found:
-        raise InputError(f"{data.root}: has no soundscapes outside its test set. Give another --data, or none.")
+        raise InputError(f"{data.root}: has no .ogg soundscapes outside its test set. Give another --data, or none.")
     alike = [path for path in found if count_samples(path) == count_samples(found[0])]
     folder.mkdir()
     for number, path in zip(range(FILES), cycle(alike)):
-        (folder / f"{number}{path.suffix}").symlink_to(path.resolve())
+        (folder / f"{number}.ogg").symlink_to(path.resolve())
     return sorted(folder.iterdir())
 
 
@@ -59,9 +60,11 @@ def run_benchmarks(args: argparse.Namespace, work: Path) -> None:
     data = DataFolder(args.data or work / "data", competition)
     paths, cases = link_soundscapes(data, work / "audio"), list(make_cases(runs, data, work))
 
-    cpu, cores = import_openvino().Core().get_property("CPU", "FULL_DEVICE_NAME").strip(), usable_cores()
+    cpu, cores = openvino_core().get_property("CPU", "FULL_DEVICE_NAME").strip(), usable_cores()
     core_gflops, length_s = measure_gflops() / cores, count_samples(paths[0]) / RATE_HZ
     print(f"\n{cpu}: {cores} cores of {core_gflops:.0f} GFLOPS under AVX2. {FILES} files of {length_s:.0f} s.")
+    for case in cases:
+        print(f"{case.name}: {case.remarks}")
     speeds = {case.name: compare_speed(case, paths, args.baseline, work, args.rounds) for case in cases}
     show("Seconds for each file, from audio to CSV", speeds)
     if (data.root / SOLUTION_FILE).is_file():

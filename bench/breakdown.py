@@ -15,7 +15,7 @@ from bench.timing import seconds
 from kit.export.quantize import CONVOLUTIONS
 from kit.runtime.audio import Floats
 from kit.runtime.mounts import MODELS_FOLDER
-from kit.runtime.network import ENCODER_FILE, Network, import_openvino
+from kit.runtime.network import ENCODER_FILE, Network, openvino_core
 from kit.runtime.rows import write_table
 from kit.runtime.tiles import read_pieces, read_tiles
 from kit.ship.build import Build
@@ -32,7 +32,7 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 def layer_seconds(encoder: Any, tiles_wmf: Floats) -> dict[str, float]:
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "PERF_COUNT": True}
-    request = import_openvino().Core().compile_model(encoder, "CPU", settings).create_infer_request()
+    request = openvino_core().compile_model(encoder, "CPU", settings).create_infer_request()
     for tile in tiles_wmf[:, None]:
         request.infer(tile)
     totals: dict[str, float] = defaultdict(float)
@@ -56,7 +56,7 @@ def break_down(build: Build, path: Path, core_gflops: float, work: Path) -> dict
     times["decode"] = best_seconds(lambda: list(read_pieces(path)))
     times["mel"] = best_seconds(lambda: [piece.tiles(mel) for piece in pieces])
     for member, folder, network in zip(build.record.members, folders, networks, strict=True):
-        encoder, steps_wsd = import_openvino().Core().read_model(folder / ENCODER_FILE), network.encode(tiles_wmf)
+        encoder, steps_wsd = openvino_core().read_model(folder / ENCODER_FILE), network.encode(tiles_wmf)
         for stage, spent_s in layer_seconds(encoder, tiles_wmf).items():
             times[stage] += spent_s
         times["head"] += best_seconds(partial(network.classify, steps_wsd))

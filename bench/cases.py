@@ -8,6 +8,7 @@ from pathlib import Path
 from kit.data.folder import DataFolder
 from kit.plan.plan import Plan, PlanMember, write_plan
 from kit.plan.planner import make_plan
+from kit.runtime.errors import InputError
 from kit.ship.build import Build
 from kit.ship.builder import make_build
 from kit.train.pipeline import train_run
@@ -34,12 +35,32 @@ class Case:
     default: Build
     float32: Build
 
+    @property
+    def remarks(self) -> str:
+        """What a reader of the ratios must know."""
+        models, trainings = zip(*((run.record.recipe.model, run.record.recipe.train) for run in self.runs), strict=True)
+        swaps = {f"{model.silu} for SiLU in {B0}" for model in models if B0 in model.backbone and model.silu != "keep"}
+        stand_ins = sum(training.epochs == 1 for training in trainings)
+        return "; ".join([f"{stand_ins} of {len(self.runs)} barely trained", *sorted(swaps)])
+
+
+def require_comparable(run: Run) -> None:
+    recipe, name = run.record.recipe, run.record.recipe.model.backbone.partition(".")[0]
+    if name in RECIPES:
+        least = load_recipe(RECIPES[name]).mel
+        is_as_large = recipe.mel.n_mels >= least.n_mels and recipe.mel.hop <= least.hop
+        if is_as_large and not recipe.model.drop_stages and recipe.train.folds == 1:
+            return
+    raise InputError(
+        f"{run.folder}: not comparable with the baseline. Give runs of one fold, with a whole {' or '.join(RECIPES)} "
+        "on a spectrogram as large as its recipe's."
+    )
+
 
 def runs_of(backbone: str, given: Sequence[Run], data: DataFolder, work: Path) -> list[Run]:
     """The given runs with this backbone; or else a stand-in, which has the right size and next to no training."""
     if runs := [run for run in given if run.record.recipe.model.backbone.partition(".")[0] == backbone]:
         return runs
-    print(f"No run of {backbone} was given, so a barely trained one stands in.")
     if not (work / backbone / RUN_FILE).exists():
         changes = [f"model.backbone={backbone}", "train.batch_size=2", *BARELY]
         train_run(load_recipe(RECIPES[backbone], changes), data, work / backbone)
@@ -48,6 +69,8 @@ def runs_of(backbone: str, given: Sequence[Run], data: DataFolder, work: Path) -
 
 def make_cases(given: Sequence[Run], data: DataFolder, work: Path) -> Iterator[Case]:
     """Where a backbone has too few runs, they are repeated. Each repeat is compiled and run as a model of its own."""
+    for run in given:
+        require_comparable(run)
     runs = {backbone: runs_of(backbone, given, data, work) for backbone in RECIPES}
     plan = make_plan([run.folder for each in runs.values() for run in each], data, float("inf"), keep_all=True)
     planned = {member.run: member for member in plan.members}

@@ -11,7 +11,7 @@ from bench.timing import seconds, take_turns
 from kit.export.convert import drop_negligible_weights
 from kit.export.quantize import CONVOLUTIONS
 from kit.runtime.audio import Floats
-from kit.runtime.network import Graph, import_openvino
+from kit.runtime.network import Graph, import_openvino, openvino_core
 from kit.runtime.tiles import read_tiles
 from kit.train.model import load_model
 from kit.train.run import Run
@@ -26,7 +26,7 @@ def count_denormals(graph: Any, tile: Floats) -> int:
     taps = openvino.Model(
         [port for node in nodes for port in (node.input_value(0), node.output(0))], graph.get_parameters()
     )
-    arrays = [*openvino.Core().compile_model(taps, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(tile).values()]
+    arrays = [*openvino_core().compile_model(taps, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(tile).values()]
     arrays += [node.input_value(1).get_node().data for node in nodes]
     return sum(int(np.count_nonzero(values[np.abs(values) < np.finfo(np.float32).tiny])) for values in arrays)
 

@@ -1,8 +1,8 @@
-"""Does the gate's agreement, which uses no labels, track the AUC that INT8 really loses?
+"""Does the gate's estimate, which uses no labels, track the AUC that INT8 really loses?
 
     python -m bench.int8 RUN... --data DATA
 
-Each run is quantised by the kit, and by NNCF alone in several ways. The agreement comes from the gate's audio, and
+Each run is quantised by the kit, and by NNCF alone in several ways. The estimate comes from the gate's audio, and
 the loss from the test soundscapes and their solution.
 """
 
@@ -22,18 +22,17 @@ from kit.data.metrics import SOLUTION_FILE, class_aucs, read_solution
 from kit.data.progress import third_party_silenced
 from kit.export.models import CALIBRATION_WINDOWS, export_run
 from kit.export.quantize import import_nncf
-from kit.runtime.agreement import COMPARED_WINDOWS, MIN_AGREEMENT, file_logits, rank_agreement, sample_tiles
-from kit.runtime.ensemble import score_files
-from kit.runtime.network import ENCODER_FILE, Graph, Network, import_openvino
-from kit.runtime.rows import score_table
+from kit.runtime.agreement import COMPARED_WINDOWS, MAX_AUC_LOSS, compare_networks, sample_tiles
+from kit.runtime.network import ENCODER_FILE, Graph, Network, openvino_core
+from kit.runtime.rows import score_alone
 from kit.train.run import Run, open_run
 
-BANDS = [0, 0.8, 0.9, 0.95, MIN_AGREEMENT, 1]
+BANDS = [0, MAX_AUC_LOSS, 0.01, 0.03, 1]
 
 
 def encoders(run: Run, data: DataFolder) -> Iterator[tuple[str, Any]]:
     yield "kit", export_run(run, data, "int8")[0] / ENCODER_FILE
-    nncf, original = import_nncf(), import_openvino().Core().read_model(export_run(run, data, "f32")[0] / ENCODER_FILE)
+    nncf, original = import_nncf(), openvino_core().read_model(export_run(run, data, "f32")[0] / ENCODER_FILE)
     tiles_wmf = np.concatenate(sample_tiles(data.int8_audio[0], run.record.recipe.mel, CALIBRATION_WINDOWS // 3))
     front_end = nncf.IgnoredScope(patterns=["aten::.*"], validate=False)  # the backbone's layers start with its name
     seven_bits = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
@@ -50,19 +49,16 @@ def encoders(run: Run, data: DataFolder) -> Iterator[tuple[str, Any]]:
 
 def measure_run(run: Run, data: DataFolder, truth: pd.DataFrame) -> Iterator[dict[str, object]]:
     def auc(network: Network) -> float:
-        members = [network.as_member()]
-        return class_aucs(
-            truth, score_table(score_files(data.test_soundscapes(), members), members, data.classes)
-        ).mean()
+        return class_aucs(truth, score_alone(network.as_member(), data.test_soundscapes(), data.classes)).mean()
 
     original = Network(export_run(run, data, "f32")[0], data.classes)
     files_wmf = sample_tiles(data.int8_audio[1], original.mel, COMPARED_WINDOWS)
-    logits_wc, original_auc, quantized = file_logits(original, files_wmf), auc(original), copy.copy(original)
+    original_auc, quantized = auc(original), copy.copy(original)
     for name, encoder in encoders(run, data):
         quantized.encoder = Graph(encoder)
-        agreement, loss = rank_agreement(logits_wc, file_logits(quantized, files_wmf)), original_auc - auc(quantized)
-        print(f"{run.folder}, AUC {original_auc:.4f}, {name}: agreement {agreement:.4f}, loss {loss:+.4f}", flush=True)
-        yield {"way": name, "agreement": agreement, "loss": loss}
+        estimate, loss = compare_networks(original, quantized, files_wmf), original_auc - auc(quantized)
+        print(f"{run.folder}, AUC {original_auc:.4f}, {name}: estimated {estimate:.4f}, lost {loss:+.4f}", flush=True)
+        yield {"way": name, "estimate": estimate, "loss": loss}
 
 
 def main() -> None:
@@ -73,12 +69,12 @@ def main() -> None:
     hold_to_kaggle()
     data, truth = DataFolder(args.data, load_competition()), read_solution(args.data / SOLUTION_FILE)
     table = pd.DataFrame(row for folder in args.runs for row in measure_run(open_run(folder), data, truth))
-    for groups in (table["way"], pd.cut(table["agreement"], BANDS)):
+    for groups in (table["way"], pd.cut(table["estimate"], BANDS)):
         summary = table.groupby(groups, observed=True).agg(
-            {"agreement": ["min", "max"], "loss": ["size", "mean", "max"]}
+            {"estimate": ["mean", "max"], "loss": ["size", "mean", "max"]}
         )
         print(f"\n{summary.round(4).to_string()}")
-    print(f"\nCorrelation of agreement and loss: {table['agreement'].corr(table['loss']):.2f}")
+    print(f"\nCorrelation of estimate and loss: {table['estimate'].corr(table['loss']):.2f}")
 
 
 if __name__ == "__main__":

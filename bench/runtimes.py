@@ -16,7 +16,7 @@ from bench.timing import seconds, take_turns
 from kit.data.progress import third_party_silenced
 from kit.runtime.audio import Floats
 from kit.runtime.ensemble import usable_cores
-from kit.runtime.network import Graph, import_openvino
+from kit.runtime.network import Graph, import_openvino, openvino_core
 from kit.runtime.rows import write_table
 from kit.runtime.tiles import read_tiles
 from kit.train.model import TileModel, load_model
@@ -36,10 +36,10 @@ def runtimes(model: TileModel, example_bwmf: Floats, work: Path) -> dict[str, tu
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores
     session = onnxruntime.InferenceSession(work / "model.onnx", options)
-    compiled = openvino.Core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = openvino_core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return {
         "PyTorch": (torch.inference_mode()(lambda power: model(torch.from_numpy(power)).numpy()), 1),
-        "ONNX Runtime": (lambda power: session.run(None, {"power": power})[0], 1),
+        "ONNX Runtime, which has no AVX2 cap": (lambda power: session.run(None, {"power": power})[0], 1),
         "OpenVINO": (lambda power: compiled(power)[0], 1),
         "OpenVINO with threads": (Graph(graph), cores),
     }

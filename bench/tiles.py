@@ -18,8 +18,8 @@ from bench.continuous import generate_continuous
 from kit.data.competition import load_competition
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE, macro_auc, read_solution
-from kit.runtime.ensemble import Member, score_files
-from kit.runtime.rows import score_table
+from kit.runtime.ensemble import Member
+from kit.runtime.rows import score_alone
 from kit.train.model import load_model
 from kit.train.pipeline import train_run
 from kit.train.recipe import load_recipe
@@ -43,8 +43,9 @@ def train_and_score(design: str, seed: int, data: DataFolder, work: Path, change
     record = open_run(folder).record
     model = load_model(folder / next(iter(record.weights)), record.recipe, len(record.classes))
     model.to("cuda" if torch.cuda.is_available() else "cpu")
-    members = [Member(record.recipe.mel, model.encode, model.classify)]
-    table = score_table(score_files(data.test_soundscapes(), members), members, record.classes)
+    table = score_alone(
+        Member(record.recipe.mel, model.encode, model.classify), data.test_soundscapes(), record.classes
+    )
     test_auc = macro_auc(read_solution(data.root / SOLUTION_FILE), table)
     return {"design": design, "seed": seed, "validation": record.metrics.soundscape_auc, "test": test_auc}
 

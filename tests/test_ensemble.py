@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import threading
@@ -79,6 +80,22 @@ def test_one_file_keeps_every_core_busy(long_file, monkeypatch):
 def test_a_members_error_is_raised_and_hangs_nothing(long_file):
     with pytest.raises(ZeroDivisionError):
         list(score_files([long_file] * 3, [Member(MelSpec(n_mels=8), lambda _: 1 / 0, np.asarray)]))
+
+
+def test_an_interrupt_does_not_wait_for_the_rest_of_a_long_file(long_file, monkeypatch):
+    monkeypatch.setenv("BIRDCLEF_CORES", "1")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts without it
+    pieces = []
+
+    def encode(tiles_wmf):
+        if len(pieces) == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        pieces.append(time.sleep(0.1))
+        return tiles_wmf[:, 0, :2]
+
+    with pytest.raises(KeyboardInterrupt):
+        list(score_files([long_file], [Member(MelSpec(n_mels=8), encode, np.asarray)]))
+    assert len(pieces) < 16  # of 32
 
 
 def test_no_file_is_begun_after_the_deadline(data):

@@ -5,7 +5,7 @@ import torch
 from kit.export.convert import check_tiles, convert, require_agreement
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.mel import MelSpec
-from kit.runtime.network import Network, import_openvino
+from kit.runtime.network import Network, openvino_core
 from kit.train.model import TileModel, load_model
 from kit.train.recipe import ModelSettings
 
@@ -81,7 +81,7 @@ def test_export_removes_weights_that_breed_denormals(tiles, tmp_path):
         stem.conv1[3].weight[1], stem.conv1[4].weight[1] = 1e-6, 1e-6  # tiny only once folded together
     convert(model, MEL, ["a", "b", "c"], tmp_path)
     require_agreement(model, tmp_path, [tiles], tmp_path)
-    nodes = import_openvino().Core().read_model(tmp_path / "encoder.xml").get_ops()
+    nodes = openvino_core().read_model(tmp_path / "encoder.xml").get_ops()
     values = np.concatenate(
         [node.data.ravel() for node in nodes if node.get_type_name() == "Constant" and node.data.size > 1]
     )

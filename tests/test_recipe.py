@@ -42,6 +42,15 @@ def test_a_bad_setting_is_named(override, named):
         load_recipe("quick", [override])
 
 
+@pytest.mark.parametrize(
+    ("recipe", "override", "named"),
+    [("paper-2024", "model.heads=7", "multiple of heads"), ("standard", "mel.margin_s=2.5", "do not overlap")],
+)
+def test_settings_that_do_not_go_together_are_named(recipe, override, named):
+    with pytest.raises(InputError, match=named):
+        load_recipe(recipe, [override])
+
+
 @pytest.mark.parametrize(("text", "named"), [('extend = "r.toml"', "extends itself"), ("[model", "cannot be parsed")])
 def test_a_bad_file_is_named(text, named):
     Path("r.toml").write_text(text)

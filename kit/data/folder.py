@@ -10,8 +10,9 @@ import pandas as pd
 from kit.data.competition import Competition
 from kit.data.tables import read_table
 from kit.runtime.agreement import split_audio
-from kit.runtime.audio import UnreadableAudio, count_samples, count_windows, list_audio, read_audio
+from kit.runtime.audio import count_samples, count_windows, has_sound, list_audio
 from kit.runtime.errors import InputError
+from kit.runtime.files import file_sha256
 from kit.runtime.mounts import rehearsal_audio
 from kit.runtime.rows import row_ids, row_stem
 
@@ -48,15 +49,19 @@ class DataFolder:
 
     def other_audio(self, count: int) -> list[Path]:
         """Up to `count` readable files to try models on: other soundscapes, else recordings, else the test set."""
-        candidates = rehearsal_audio(self.root, self.competition.layout.model_dump(), 2 * count)
-        if paths := list(islice(filter(_is_readable, candidates or self.test_soundscapes()), count)):
+        paths = rehearsal_audio(self.root, self.competition.layout.model_dump(), count)
+        if paths := paths or list(islice(filter(has_sound, self.test_soundscapes()), count)):
             return list({path.stem: path for path in paths}.values())  # two species' folders can share a name
         raise InputError(f"{self.root}: holds no readable audio. Point --data at the unpacked competition folder.")
 
     @cached_property
     def int8_audio(self) -> tuple[list[Path], list[Path]]:
-        """Files to calibrate on, and those that the gate and the notebook's commit run both compare on."""
+        """Files to calibrate on, and others for the gate."""
         return split_audio(self.root, self.competition.layout.model_dump())
+
+    @cached_property
+    def int8_audio_hashes(self) -> list[str]:
+        return [file_sha256(path) for paths in self.int8_audio for path in paths]
 
     def labelled_soundscapes(self) -> LabelledSoundscapes | None:
         layout = self.competition.layout
@@ -72,11 +77,3 @@ class DataFolder:
             raise InputError(f"{labels_path}: {folder} has no audio for {missing[0]}. Add it, or remove the row.")
         truth = heard.reindex(columns=self.classes, fill_value=0)
         return LabelledSoundscapes(paths, truth) if stems else None
-
-
-def _is_readable(path: Path) -> bool:
-    try:
-        read_audio(path, 0, 1024)
-    except UnreadableAudio:
-        return False
-    return True

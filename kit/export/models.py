@@ -16,7 +16,7 @@ from kit.data.staging import cached_folder
 from kit.runtime.agreement import sample_tiles
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
-from kit.runtime.network import ENCODER_FILE, import_openvino
+from kit.runtime.network import ENCODER_FILE, import_openvino, openvino_core
 from kit.train.run import Run
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,14 @@ log = logging.getLogger(__name__)
 Precision = Literal["f32", "int8"]
 
 GRAPH_SOURCES = ("train/backbone.py", "train/head.py", "train/model.py", "export/convert.py")
-INT8_SOURCES = ("export/moments.py", "export/quantize.py", "export/rounding.py")
+INT8_SOURCES = (
+    "export/moments.py",
+    "export/quantize.py",
+    "export/rounding.py",
+    "runtime/agreement.py",
+    "runtime/mel.py",
+    "runtime/tiles.py",
+)
 CHECKED_FILES = 3
 CALIBRATION_WINDOWS = 192
 FEWEST_WINDOWS = 16  # to calibrate on, and to compare on
@@ -41,8 +48,11 @@ def model_keys(run: Run, data: DataFolder, precision: Precision) -> list[str]:
     keys = [fingerprint(sha256, shape, code) for sha256 in run.record.weights.values()]
     if precision == "f32":
         return keys
-    audio = [(path.name, path.stat().st_size) for paths in data.int8_audio for path in paths]
-    return [fingerprint(key, audio, source_hashes(*INT8_SOURCES), version("nncf")) for key in keys]
+    return [fingerprint(key, data.int8_audio_hashes, int8_method()) for key in keys]
+
+
+def int8_method() -> str:
+    return fingerprint(source_hashes(*INT8_SOURCES), CALIBRATION_WINDOWS, version("nncf"))
 
 
 def export_run(run: Run, data: DataFolder, precision: Precision) -> list[Path]:
@@ -76,11 +86,11 @@ def _export_int8(run: Run, original: Path, data: DataFolder, folder: Path) -> No
 
     calibration, others = (sample_tiles(paths, run.record.recipe.mel, CALIBRATION_WINDOWS) for paths in data.int8_audio)
     if min(sum(map(len, files)) for files in (calibration, others)) < FEWEST_WINDOWS:
-        raise Int8Refused(f"{data.root} has too little audio outside its test set to calibrate and check it on")
+        raise Int8Refused(f"{data.root} has too little usable audio outside its test set to calibrate and check it on")
     log.info("Calibrating %s for INT8", run.folder)
     openvino = import_openvino()
     try:
-        encoder = quantize(openvino.Core().read_model(original / ENCODER_FILE), np.concatenate(calibration))
+        encoder = quantize(openvino_core().read_model(original / ENCODER_FILE), np.concatenate(calibration))
     except Exception as error:  # timm has more kinds of layer than NNCF knows, and it raises many kinds of error
         raise Int8Refused(f"it cannot be quantised ({type(error).__name__}: {error})") from error
     shutil.copytree(original, folder, dirs_exist_ok=True)

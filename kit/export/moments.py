@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from kit.runtime.audio import Floats
-from kit.runtime.network import import_openvino
+from kit.runtime.network import import_openvino, openvino_core
 
 POSITIONS_PER_TILE = 64
 TILES_PER_UPDATE = 8
@@ -19,7 +19,7 @@ def input_moments(model: Any, convolutions: Sequence[Any], tiles_wmf: Floats) ->
     """For each convolution, the (g, k, k) second moments of the patches under its kernel."""
     openvino, rng = import_openvino(), np.random.default_rng(0)
     taps = openvino.Model([node.input_value(0) for node in convolutions], model.get_parameters())
-    tapped = openvino.Core().compile_model(taps, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    tapped = openvino_core().compile_model(taps, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     moments = [torch.zeros(()) for _ in convolutions]
     for first in range(0, len(tiles_wmf), TILES_PER_UPDATE):
         inputs = [tapped(tile).to_tuple() for tile in tiles_wmf[first : first + TILES_PER_UPDATE, None]]

@@ -4,18 +4,20 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 from kit.data.folder import DataFolder
 from kit.export.models import Int8Refused, Precision, export_run
 from kit.plan.cost import ModelCost, fits, measure
-from kit.plan.gate import MIN_SPEED_UP, pass_gate
+from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import Plan, PlanMember
 from kit.runtime.errors import KitError
 from kit.train.run import Run, open_run
 
 log = logging.getLogger(__name__)
+
+MIN_SPEED_UP = 1.05
+FLOAT_ONLY: tuple[Precision, ...] = ("f32",)
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,24 @@ def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_a
     runs = [open_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
     for run in runs:
         run.require_classes(data.classes)
-    precisions = [fastest_safe_precision(run, data) if int8 else "f32" for run in runs]
-    models = [export_run(run, data, precision)[0] for run, precision in zip(runs, precisions, strict=True)]
+    exports = {
+        (run.folder, precision): export_run(run, data, precision)[0]
+        for run in runs
+        for precision in (safe_precisions(run, data) if int8 else FLOAT_ONLY)
+    }
     log.info("Timing the models")
-    timings = measure(models, data.other_audio(2 * kaggle_machine().cores), data.classes)
+    timings = measure(list(exports.values()), data.other_audio(2 * kaggle_machine().cores), data.classes)
+    costs = dict(zip(exports, timings.models, strict=True))
     candidates = [
-        Candidate(*parts) for parts in zip(runs, precisions, timings.models, comparable_aucs(runs), strict=True)
+        fastest_candidate(run, auc, costs[run.folder, "f32"], costs.get((run.folder, "int8")))
+        for run, auc in zip(runs, comparable_aucs(runs), strict=True)
     ]
 
     def projected_s(chosen: Sequence[Candidate]) -> float:
-        costs = [candidate.cost for candidate in chosen for _ in candidate.run.record.weights]
+        folds = [candidate.cost for candidate in chosen for _ in candidate.run.record.weights]
         front_ends = {candidate.run.record.recipe.mel: candidate.cost.front_end_s for candidate in chosen}
-        window_s = sum(front_ends.values()) + sum(cost.network_s for cost in costs)
-        return timings.project(sum(cost.load_s for cost in costs), window_s, data.competition)
+        window_s = sum(front_ends.values()) + sum(cost.network_s for cost in folds)
+        return timings.project(sum(cost.load_s for cost in folds), window_s, data.competition)
 
     chosen: list[Candidate] = []
     for candidate in candidates if keep_all else sorted(candidates, key=lambda candidate: -(candidate.auc or 0)):
@@ -66,18 +73,22 @@ def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_a
     return Plan(members=members, projected_seconds=round(projected_s(chosen), 1))
 
 
-def fastest_safe_precision(run: Run, data: DataFolder) -> Precision:
+def safe_precisions(run: Run, data: DataFolder) -> tuple[Precision, ...]:
     try:
-        auditions = pass_gate(run, data)
+        loss = max(audition.estimated_loss for audition in pass_gate(run, data))
     except Int8Refused as error:
-        log.info("%s stays in float32, not INT8: %s", run.folder, error)
-        return "f32"
-    speed_up, agreement = median(each.speed_up for each in auditions), min(each.agreement for each in auditions)
-    log.info("%s in INT8 is %.2f times as fast, and agrees with float32 to %.4f", run.folder, speed_up, agreement)
-    if speed_up < MIN_SPEED_UP:
-        log.info("%s stays in float32, since INT8 gains too little", run.folder)
-        return "f32"
-    return "int8"
+        log.info("%s cannot run in INT8: %s", run.folder, error)
+        return FLOAT_ONLY
+    log.info("%s passes the gate: INT8 loses an estimated %.4f AUC", run.folder, loss)
+    return (*FLOAT_ONLY, "int8")
+
+
+def fastest_candidate(run: Run, auc: float | None, f32: ModelCost, int8: ModelCost | None) -> Candidate:
+    if int8 and MIN_SPEED_UP * int8.network_s < f32.network_s:
+        return Candidate(run, "int8", int8, auc)
+    if int8:
+        log.info("%s stays in float32, since INT8 gains too little on this CPU", run.folder)
+    return Candidate(run, "f32", f32, auc)
 
 
 def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:

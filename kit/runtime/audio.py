@@ -75,5 +75,13 @@ def read_audio(path: Path, start: int = 0, samples: int | None = None) -> Floats
     return np.concatenate(list(read_blocks(path, start, samples)))
 
 
+def has_sound(path: Path) -> bool:
+    """Whether the file's first window can be read, and is not digital silence."""
+    try:
+        return bool(read_audio(path, 0, WINDOW_SAMPLES).any())
+    except UnreadableAudio:
+        return False
+
+
 def count_windows(samples: int) -> int:
     return max(1, round(samples / WINDOW_SAMPLES))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Semaphore
+from threading import Event, Semaphore
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def score_files(paths: Sequence[Path], members: Sequence[Member], deadline: floa
     many do, and only a few pieces are in memory.
     """
     cores, specs = usable_cores(), {member.mel for member in members}
-    vacancies = Semaphore(2 * cores)
+    vacancies, abandoned = Semaphore(2 * cores), Event()
 
     def encode(piece: Piece) -> list[Floats]:
         try:
@@ -67,6 +67,8 @@ def score_files(paths: Sequence[Path], members: Sequence[Member], deadline: floa
         jobs = []
         try:
             for piece in read_pieces(path):
+                if abandoned.is_set():
+                    return FileScores(path)
                 vacancies.acquire()
                 jobs.append(workers.submit(encode, piece))
         except UnreadableAudio as error:
@@ -76,7 +78,10 @@ def score_files(paths: Sequence[Path], members: Sequence[Member], deadline: floa
         return FileScores(path, np.stack(scores))
 
     with ThreadPoolExecutor(cores) as workers, ThreadPoolExecutor(cores) as readers:
-        yield from readers.map(score, paths)
+        try:
+            yield from readers.map(score, paths)
+        finally:
+            abandoned.set()  # after Ctrl-C or an error, the pools must not wait for the rest of a long file
 
 
 def blend(scores_kwc: Floats, members: Sequence[Member]) -> Floats:

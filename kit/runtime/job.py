@@ -9,14 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from kit.runtime.agreement import (
-    COMPARED_WINDOWS,
-    MIN_AGREEMENT,
-    file_logits,
-    rank_agreement,
-    sample_tiles,
-    split_audio,
-)
+from kit.runtime.agreement import COMPARED_WINDOWS, MAX_AUC_LOSS, compare_networks, sample_tiles, split_audio
 from kit.runtime.audio import list_audio
 from kit.runtime.ensemble import FileScores, Member, score_files, usable_cores
 from kit.runtime.errors import KitError
@@ -37,7 +30,7 @@ SUBMISSION_FILE = "submission.csv"
 REPORT_FILE = "report.json"
 SCORING_SHARE = 0.95  # of the time limit; the rest is for the files in progress and the CSV
 REHEARSAL_FILES = 4
-AGREEMENT_SLACK = 0.002  # so that rounding on another CPU does not fail a model that only just passed the gate
+RECHECK_LIMIT = MAX_AUC_LOSS + 0.001  # so that another CPU's rounding does not fail a model that only just passed
 
 
 def score_and_log(paths: Sequence[Path], members: Sequence[Member], deadline: float) -> list[FileScores]:
@@ -56,14 +49,13 @@ def score_and_log(paths: Sequence[Path], members: Sequence[Member], deadline: fl
 def recheck_int8(entry: dict[str, Any], models: Path, paths: Sequence[Path], classes: Sequence[str]) -> None:
     """Compare a member with its float32 original on this CPU, which is not the one that it was planned on."""
     original, quantized = (Network(models / entry[key], classes) for key in ("original", "model"))
-    files_wmf = sample_tiles(paths, original.mel, COMPARED_WINDOWS)
-    agreement = rank_agreement(*(file_logits(each, files_wmf) for each in (original, quantized))) if files_wmf else 0
-    print(f"{entry['run']}: INT8 agrees with float32 to {agreement:.4f} on {len(files_wmf)} files", flush=True)
-    if agreement < MIN_AGREEMENT - AGREEMENT_SLACK:
-        raise KitError(
-            f"{entry['run']}: INT8 does not rank as float32 does on this CPU ({agreement:.4f}, where {MIN_AGREEMENT} "
-            'is needed). Set its precision to "f32" in the plan, or plan with --precision f32, and build again.'
-        )
+    if not (files_wmf := sample_tiles(paths, original.mel, COMPARED_WINDOWS)):
+        raise KitError(f"{entry['run']}: there is no usable audio to check its INT8 on. Check the competition's data.")
+    loss = compare_networks(original, quantized, files_wmf)
+    finding = f"{entry['run']}: on this CPU and {len(files_wmf)} files, INT8 loses an estimated {loss:.4f} AUC"
+    if loss > RECHECK_LIMIT:
+        raise KitError(f"{finding}, where {RECHECK_LIMIT} is allowed. Plan with --precision f32, and build again.")
+    print(finding, flush=True)
 
 
 def write_submission(plan: dict[str, Any], started: float) -> None:
@@ -90,9 +82,10 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
     if not test_paths:
         # A commit run. It is the only run that shows a log, so it should meet whatever can go wrong.
         print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
-        for entry in plan["members"]:
-            if entry["original"]:
-                recheck_int8(entry, models, split_audio(data, layout)[1], classes)
+        if quantized := [entry for entry in plan["members"] if entry["original"]]:
+            _, compared = split_audio(data, layout)
+            for entry in quantized:
+                recheck_int8(entry, models, compared, classes)
     paths = test_paths or rehearsal_audio(data, layout, REHEARSAL_FILES)
     files = score_and_log(paths, members, started + SCORING_SHARE * budget_s)
     table = score_table(files, members, classes)

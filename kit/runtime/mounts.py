@@ -1,16 +1,16 @@
 """Finding and checking the notebook's inputs, and installing OpenVINO from them."""
 
 import importlib.metadata
-import itertools
 import json
 import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from kit.runtime.audio import list_audio
+from kit.runtime.audio import has_sound, list_audio
 from kit.runtime.errors import KitError
 from kit.runtime.files import file_sha256
 
@@ -36,8 +36,9 @@ def training_audio(data: Path, layout: dict[str, Any]) -> Iterator[Path]:
 
 
 def rehearsal_audio(data: Path, layout: dict[str, Any], count: int) -> list[Path]:
-    """Up to `count` soundscapes from outside the test set, or else training recordings."""
-    return list(itertools.islice(other_soundscapes(data, layout) or training_audio(data, layout), count))
+    """Up to `count` usable soundscapes from outside the test set, or else training recordings."""
+    soundscapes = list(islice(filter(has_sound, other_soundscapes(data, layout)), count))
+    return soundscapes or list(islice(filter(has_sound, training_audio(data, layout)), count))
 
 
 def find_dataset(input_root: Path, manifest_sha256: str) -> Path:

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from kit.runtime.audio import Floats
 from kit.runtime.ensemble import Member, usable_cores
@@ -31,6 +32,12 @@ def import_openvino() -> ModuleType:
     return openvino
 
 
+@cache
+def openvino_core() -> Any:
+    """One for the whole process. Each sets a signal stack, and after two are freed out of order, Ctrl-C crashes."""
+    return import_openvino().Core()
+
+
 class Graph:
     """A compiled model that several threads can call at once, each on one core."""
 
@@ -43,7 +50,7 @@ class Graph:
             "ENABLE_HYPER_THREADING": True,
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = import_openvino().Core().compile_model(model, "CPU", settings)
+        compiled = openvino_core().compile_model(model, "CPU", settings)
         self.idle_requests: SimpleQueue[Any] = SimpleQueue()
         for _ in range(cores):
             self.idle_requests.put(compiled.create_infer_request())
@@ -82,7 +89,7 @@ class Network:
         return np.concatenate(stretches)
 
     def classify(self, steps_wsd: Floats) -> Floats:
-        return np.exp(-np.logaddexp(0, -self.logits(steps_wsd)))
+        return expit(self.logits(steps_wsd))
 
     def as_member(self, weight: float = 1.0) -> Member:
         return Member(self.mel, self.encode, self.classify, weight)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kit.runtime.audio import WINDOW_S
-from kit.runtime.ensemble import FileScores, Member, blend
+from kit.runtime.ensemble import FileScores, Member, blend, score_files
 from kit.runtime.files import replacing
 
 
@@ -29,6 +29,10 @@ def score_table(files: Iterable[FileScores], members: Sequence[Member], classes:
             blocks.append(blend(file.scores_kwc, members))
             rows += row_ids(file.path, len(blocks[-1]))
     return pd.DataFrame(np.concatenate(blocks), pd.Index(rows, name="row_id"), list(classes))
+
+
+def score_alone(member: Member, paths: Sequence[Path], classes: Sequence[str]) -> pd.DataFrame:
+    return score_table(score_files(paths, [member]), [member], classes)
 
 
 def expected_rows(files: Sequence[FileScores], sample_rows: Sequence[str], usual_windows: int) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from kit.data.documents import fingerprint, write_json, write_text
 from kit.data.folder import DataFolder
 from kit.data.staging import staged_folder
-from kit.export.models import Int8Refused, Precision, export_run, model_keys
+from kit.export.models import Int8Refused, Precision, export_run, int8_method, model_keys
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import read_plan, relative_path
@@ -126,4 +126,6 @@ def _notebook(members: Sequence[BuiltMember], data: DataFolder, manifest_sha256:
 
 
 def _sources(members: Sequence[BuiltMember], data: DataFolder) -> str:
+    """Not the calibration audio: one file more or less must not make a new build, and so a second submission."""
+    members = [m.model_copy(update={"model": int8_method()}) if m.original else m for m in members]
     return fingerprint(_notebook(members, data, manifest_sha256=""), kaggle_machine().model_dump())

@@ -79,6 +79,15 @@ class Recipe(Document):
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
 
+    @model_validator(mode="after")
+    def _tiles_join_end_to_end(self) -> Self:
+        if self.mel.margin_s and self.model.context and (self.model.bridge or self.model.pool_margin_s):
+            raise ValueError(
+                "model.bridge and model.pool_margin_s need tiles that do not overlap: with mel.margin_s, "
+                "turn both off, or set model.context to 0"
+            )
+        return self
+
     def deciding_values(self) -> dict[str, Any]:
         """The settings that decide the weights, and so may not change before a resume."""
         first = self.model_dump(mode="json", exclude={"data": {"cache_mb", "weights"}, **LATER_SETTINGS})
