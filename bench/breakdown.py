@@ -12,10 +12,11 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from bench.timing import seconds
+from kit.export.convert import BATCH_TILES
 from kit.export.quantize import CONVOLUTIONS
 from kit.runtime.audio import Floats
 from kit.runtime.mounts import MODELS_FOLDER
-from kit.runtime.network import ENCODER_FILE, Network, openvino_core
+from kit.runtime.network import ENCODER_FILE, Network, full_batches, openvino_core
 from kit.runtime.rows import write_table
 from kit.runtime.tiles import read_pieces, read_tiles
 from kit.ship.build import Build
@@ -33,15 +34,16 @@ def best_seconds(work: Callable[[], object]) -> float:
 def layer_seconds(encoder: Any, tiles_wmf: Floats) -> dict[str, float]:
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "PERF_COUNT": True}
     request = openvino_core().compile_model(encoder, "CPU", settings).create_infer_request()
-    for tile in tiles_wmf[:, None]:
-        request.infer(tile)
+    for batch in (batches := full_batches(tiles_wmf, BATCH_TILES)):
+        request.infer(batch)
     totals: dict[str, float] = defaultdict(float)
     for layer in request.profiling_info:  # each reading is the mean of the calls so far
-        totals[LAYER_STAGES.get(layer.node_type, "other layers")] += layer.real_time.total_seconds() * len(tiles_wmf)
+        totals[LAYER_STAGES.get(layer.node_type, "other layers")] += layer.real_time.total_seconds() * len(batches)
     return totals
 
 
 def convolution_gflop(encoder: Any) -> float:
+    """For one batch."""
     nodes = [node for node in encoder.get_ops() if node.get_type_name() in CONVOLUTIONS]
     return sum(2 * math.prod(n.get_output_shape(0)) * math.prod(list(n.get_input_shape(1))[-3:]) for n in nodes) / 1e9
 
@@ -61,7 +63,7 @@ def break_down(build: Build, path: Path, core_gflops: float, work: Path) -> dict
             times[stage] += spent_s
         times["head"] += best_seconds(partial(network.classify, steps_wsd))
         peak_gflops = core_gflops * (INT8_PEAK_FACTOR if member.original else 1)
-        times["limit"] += len(tiles_wmf) * convolution_gflop(encoder) / peak_gflops
+        times["limit"] += len(tiles_wmf) / BATCH_TILES * convolution_gflop(encoder) / peak_gflops
     times["CSV"] = best_seconds(partial(write_table, pd.DataFrame(network.classify(steps_wsd)), work / "one.csv"))
     return times
 

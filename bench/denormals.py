@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from bench.timing import seconds, take_turns
+from kit.data.progress import third_party_silenced
 from kit.export.convert import drop_negligible_weights
 from kit.export.quantize import CONVOLUTIONS
 from kit.runtime.audio import Floats
@@ -32,6 +33,7 @@ def count_denormals(graph: Any, tile: Floats) -> int:
 
 
 @torch.no_grad()
+@third_party_silenced()
 def compare_denormals(run: Run, path: Path) -> dict[str, dict[str, float]]:
     """Weight decay is mimicked by shrinking half of the channels that each batch norm gives."""
     model = load_model(run.folder / next(iter(run.record.weights)), run.record.recipe, len(run.record.classes))

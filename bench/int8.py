@@ -20,10 +20,11 @@ from kit.data.competition import load_competition
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE, class_aucs, read_solution
 from kit.data.progress import third_party_silenced
+from kit.export.convert import BATCH_TILES
 from kit.export.models import CALIBRATION_WINDOWS, export_run
 from kit.export.quantize import import_nncf
 from kit.runtime.agreement import COMPARED_WINDOWS, MAX_AUC_LOSS, compare_networks, sample_tiles
-from kit.runtime.network import ENCODER_FILE, Graph, Network, openvino_core
+from kit.runtime.network import ENCODER_FILE, Graph, Network, full_batches, openvino_core
 from kit.runtime.rows import score_alone
 from kit.train.run import Run, open_run
 
@@ -43,7 +44,7 @@ def encoders(run: Run, data: DataFolder) -> Iterator[tuple[str, Any]]:
     }
     for name, options in ways.items():
         with third_party_silenced():
-            quantized = nncf.quantize(original, nncf.Dataset(list(tiles_wmf[:, None])), **options)
+            quantized = nncf.quantize(original, nncf.Dataset(full_batches(tiles_wmf, BATCH_TILES)), **options)
         yield name, quantized
 
 

@@ -132,7 +132,7 @@ import sys, threading, numpy as np
 from kit.runtime.network import Graph, import_openvino
 openvino, barrier = import_openvino(), threading.Barrier(2)
 graph = Graph(sys.argv[1])
-tile = np.ones((1, 32, 160), np.float32)
+tile = np.ones(graph.shape, np.float32)
 threads = [threading.Thread(target=lambda: (barrier.wait(), graph(tile))) for _ in range(2)]
 sys.setswitchinterval(1e-6)
 [thread.start() for thread in threads], [thread.join() for thread in threads]

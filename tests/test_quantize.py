@@ -67,7 +67,7 @@ def convolutions(graph):
 def test_moments_give_the_energy_of_a_convolutions_outputs(options):
     layer, images = torch.nn.Conv2d(4, 4, (3, 2), bias=False, **options), torch.randn(11, 4, 7, 8)
     graph = import_openvino().convert_model(layer, example_input=images[:1], input=[1, 4, 7, 8])
-    (moments,) = input_moments(graph, convolutions(graph), images.numpy())
+    (moments,) = input_moments(graph, convolutions(graph), images.numpy()[:, None])
     weights = layer.weight.reshape(layer.groups, 4 // layer.groups, -1)
     energy = ((weights @ moments) * weights).sum(2).flatten()
     torch.testing.assert_close(energy, layer(images).square().sum((0, 2, 3)), rtol=1e-4, atol=0)

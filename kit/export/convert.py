@@ -21,16 +21,17 @@ from kit.train.model import TileModel
 NEGLIGIBLE_WEIGHT = 1e-8  # four of these still multiply to a normal number
 LOGIT_TOLERANCE = 2e-3
 CHECKED_WINDOWS = 8
+BATCH_TILES = 4  # enough to reuse the weights, and few enough to stay in the CPU's cache
 
 
 def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path) -> None:
-    """Write the encoder for one tile, the head for any number of them, and the model's card."""
+    """Write the encoder for a batch of tiles, the head for any number of them, and the model's card."""
     openvino = import_openvino()
     with torch.no_grad(), third_party_silenced():  # the tracer warns of every shape that it fixes
-        tile = torch.ones(1, mel.n_mels, mel.tile_frames)
-        steps = model.encoder(tile).expand(1, 3, -1, -1).contiguous()
+        tiles = torch.ones(BATCH_TILES, mel.n_mels, mel.tile_frames)
+        steps = model.encoder(tiles)[None, :3].contiguous()
         parts = {
-            ENCODER_FILE: (model.encoder, tile, list(tile.shape)),
+            ENCODER_FILE: (model.encoder, tiles, list(tiles.shape)),
             HEAD_FILE: (model.head, steps, [1, -1, *steps.shape[2:]]),
         }
         for name, (module, example, shape) in parts.items():

@@ -12,19 +12,17 @@ from kit.runtime.audio import Floats
 from kit.runtime.network import import_openvino, openvino_core
 
 POSITIONS_PER_TILE = 64
-TILES_PER_UPDATE = 8
 
 
-def input_moments(model: Any, convolutions: Sequence[Any], tiles_wmf: Floats) -> list[Tensor]:
+def input_moments(model: Any, convolutions: Sequence[Any], batches: Sequence[Floats]) -> list[Tensor]:
     """For each convolution, the (g, k, k) second moments of the patches under its kernel."""
     openvino, rng = import_openvino(), np.random.default_rng(0)
     taps = openvino.Model([node.input_value(0) for node in convolutions], model.get_parameters())
     tapped = openvino_core().compile_model(taps, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     moments = [torch.zeros(()) for _ in convolutions]
-    for first in range(0, len(tiles_wmf), TILES_PER_UPDATE):
-        inputs = [tapped(tile).to_tuple() for tile in tiles_wmf[first : first + TILES_PER_UPDATE, None]]
-        for index, node in enumerate(convolutions):
-            seen_gkn = torch.cat([_patches(node, images[index][0], rng) for images in inputs], 2)
+    for batch in batches:
+        for index, (node, images) in enumerate(zip(convolutions, tapped(batch).to_tuple(), strict=True)):
+            seen_gkn = torch.cat([_patches(node, image_cyx, rng) for image_cyx in images], 2)
             moments[index] = torch.baddbmm(moments[index], seen_gkn, seen_gkn.mT)
     return moments
 

@@ -13,11 +13,12 @@ from kit.data.progress import third_party_silenced
 from kit.export.moments import input_moments
 from kit.export.rounding import round_weights
 from kit.runtime.audio import Floats
-from kit.runtime.network import import_openvino
+from kit.runtime.network import full_batches, import_openvino
 
 # Without VNNI, two products of a byte and a weight are added in 16 bits, which only 7-bit weights never overflow.
 TOP_LEVEL = 64
 DEPTHWISE_TOP_LEVEL = 127  # those kernels add in 32 bits
+SMALL_MAP = 1024  # positions; INT8 saves a depthwise convolution only memory traffic, and a map this small has little
 MAX_KERNEL_INPUTS = 4608  # rounding costs the cube of this; a larger kernel gets NNCF's nearest levels
 CONVOLUTIONS = ("Convolution", "GroupConvolution")
 
@@ -34,11 +35,11 @@ def import_nncf() -> ModuleType:
 
 def quantize(encoder: Any, tiles_wmf: Floats) -> Any:
     """A copy of the encoder, calibrated on the tiles."""
-    heavy = _heavy_layers(encoder)
-    quantized = _calibrate(encoder, {node.friendly_name for node in heavy}, tiles_wmf)
+    heavy, batches = _heavy_layers(encoder), full_batches(tiles_wmf, encoder.input().shape[0])
+    quantized = _calibrate(encoder, {node.friendly_name for node in heavy}, batches)
     by_name = {node.friendly_name: node for node in quantized.get_ops()}
     convolutions = [node for node in heavy if _can_round(node)]
-    for node, moments_gkk in zip(convolutions, input_moments(encoder, convolutions, tiles_wmf), strict=True):
+    for node, moments_gkk in zip(convolutions, input_moments(encoder, convolutions, batches), strict=True):
         by_name[node.friendly_name].input(1).replace_source_output(_rounded_weights(node, moments_gkk))
     return quantized
 
@@ -51,12 +52,23 @@ def _heavy_layers(encoder: Any) -> list[Any]:
     """
     nodes = encoder.get_ordered_ops()
     convolutions = [node for node in nodes if node.get_type_name() in CONVOLUTIONS]
+    batch = encoder.input().shape[0]
     products = [node for node in nodes if node.get_type_name() == "MatMul" and _weights(node) is not None]
-    spatial = [node for node in convolutions[1:] if math.prod(list(node.get_input_shape(0))[2:]) > 1]
-    return spatial + [node for node in products if math.prod(list(node.get_output_shape(0))[:-1]) > 1]
+    return [node for node in convolutions[1:] if _gains(node)] + [
+        node for node in products if math.prod(list(node.get_output_shape(0))[:-1]) > batch
+    ]
 
 
-def _calibrate(encoder: Any, heavy: set[str], tiles_wmf: Floats) -> Any:
+def _gains(convolution: Any) -> bool:
+    positions = math.prod(list(convolution.get_input_shape(0))[2:])
+    return positions > (SMALL_MAP if _is_depthwise(convolution) else 1)
+
+
+def _is_depthwise(convolution: Any) -> bool:
+    return convolution.get_type_name() == "GroupConvolution" and list(convolution.get_input_shape(1))[1:3] == [1, 1]
+
+
+def _calibrate(encoder: Any, heavy: set[str], batches: list[Floats]) -> Any:
     nncf = import_nncf()
     from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
@@ -71,9 +83,9 @@ def _calibrate(encoder: Any, heavy: set[str], tiles_wmf: Floats) -> Any:
     with third_party_silenced():
         return nncf.quantize(
             encoder,
-            nncf.Dataset(list(tiles_wmf[:, None])),
+            nncf.Dataset(batches),
             preset=nncf.QuantizationPreset.MIXED,  # unsigned activations: signed ones cost the weights another bit
-            subset_size=len(tiles_wmf),
+            subset_size=len(batches),
             ignored_scope=nncf.IgnoredScope(names=light, validate=False),
             advanced_parameters=settings,
         )
@@ -93,8 +105,8 @@ def _can_round(node: Any) -> bool:
 def _rounded_weights(convolution: Any, moments_gkk: torch.Tensor) -> Any:
     """Bytes times a step for each output channel: the form in which OpenVINO takes INT8 weights."""
     ops, weights = import_openvino().opset13, torch.tensor(_weights(convolution))
-    is_depthwise = weights.ndim == 5 and weights.shape[1:3] == (1, 1)
+    top_level = DEPTHWISE_TOP_LEVEL if _is_depthwise(convolution) else TOP_LEVEL
     weights_gok = weights.reshape(len(moments_gkk), weights.shape[-4], -1)
-    levels, steps = round_weights(weights_gok, moments_gkk, DEPTHWISE_TOP_LEVEL if is_depthwise else TOP_LEVEL)
+    levels, steps = round_weights(weights_gok, moments_gkk, top_level)
     whole = ops.convert(ops.constant(levels.reshape(weights.shape).numpy().astype(np.int8)), np.float32)
     return ops.multiply(whole, steps.reshape(*weights.shape[:-3], 1, 1, 1).numpy()).output(0)

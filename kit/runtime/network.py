@@ -54,8 +54,9 @@ class Graph:
         self.idle_requests: SimpleQueue[Any] = SimpleQueue()
         for _ in range(cores):
             self.idle_requests.put(compiled.create_infer_request())
+        self.shape = [max(1, size.get_min_length()) for size in compiled.input().get_partial_shape()]
         # OpenVINO's bindings set up numpy in their first call, and deadlock if a second thread joins in then.
-        self(np.ones([max(1, size.get_min_length()) for size in compiled.input().get_partial_shape()], np.float32))
+        self(np.ones(self.shape, np.float32))
 
     def __call__(self, values: Floats) -> Floats:
         request = self.idle_requests.get()
@@ -65,8 +66,14 @@ class Graph:
             self.idle_requests.put(request)
 
 
+def full_batches(tiles_wmf: Floats, size: int) -> list[Floats]:
+    """An encoder takes a fixed number of tiles, so a short last batch repeats some."""
+    batches = [tiles_wmf[first : first + size] for first in range(0, len(tiles_wmf), size)]
+    return [*batches[:-1], np.resize(batches[-1], (size, *tiles_wmf.shape[1:]))] if len(tiles_wmf) % size else batches
+
+
 class Network:
-    """The encoder sees each tile once, and alone, which keeps it in the CPU's cache. The head looks across tiles."""
+    """The encoder sees each tile once. The head looks across tiles."""
 
     def __init__(self, folder: Path, classes: Sequence[str]) -> None:
         """Compile an exported model, with its outputs in the order of `classes`."""
@@ -77,7 +84,8 @@ class Network:
         self.head = Graph(folder / HEAD_FILE)
 
     def encode(self, tiles_wmf: Floats) -> Floats:
-        return np.concatenate([self.encoder(tile) for tile in tiles_wmf[:, None]])
+        batches = full_batches(tiles_wmf, self.encoder.shape[0])
+        return np.concatenate([self.encoder(batch) for batch in batches])[: len(tiles_wmf)]
 
     def logits(self, steps_wsd: Floats) -> Floats:
         """A stretch of the file at a time, since the head's cost grows with the square of what it is given."""
