@@ -164,7 +164,7 @@ def test_other_audio_means_another_calibration_but_no_stale_build(run, data, own
 def test_an_int8_build_scores_as_float32_does_and_its_commit_run_checks_that(tmp_path, build, run, data):
     int8 = builder.make_build(int8_plan(run), data, Path("build"))
     quantized, original = (predict_table(each, data.test_soundscapes())[0] for each in (int8, build))
-    assert 0 < (quantized - original).abs().max(axis=None) < 0.05
+    assert 0 < (quantized - original).abs().mean(axis=None) < 0.01
     mount(tmp_path, data.root, int8.dataset, hidden=False)
     process = run_notebook(tmp_path, int8.notebook.read_text(encoding="utf-8"))
     assert process.returncode == 0, process.stderr
