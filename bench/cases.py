@@ -13,7 +13,7 @@ from kit.ship.build import Build
 from kit.ship.builder import make_build
 from kit.train.pipeline import train_run
 from kit.train.recipe import load_recipe
-from kit.train.run import RUN_FILE, Run, open_run
+from kit.train.run import Run
 
 B0, REGNET, SERESNEXT = "efficientnet_b0", "regnety_008", "seresnext26t_32x4d"
 RECIPES = {B0: "standard", REGNET: "standard", SERESNEXT: "paper-2024"}
@@ -31,7 +31,6 @@ class Case:
     baseline: str
     backbones: list[str]
     runs: list[Run]
-    precisions: list[str]
     default: Build
     float32: Build
 
@@ -61,10 +60,8 @@ def runs_of(backbone: str, given: Sequence[Run], data: DataFolder, work: Path) -
     """The given runs with this backbone; or else a stand-in, which has the right size and next to no training."""
     if runs := [run for run in given if run.record.recipe.model.backbone.partition(".")[0] == backbone]:
         return runs
-    if not (work / backbone / RUN_FILE).exists():
-        changes = [f"model.backbone={backbone}", "train.batch_size=2", *BARELY]
-        train_run(load_recipe(RECIPES[backbone], changes), data, work / backbone)
-    return [open_run(work / backbone)]
+    changes = [f"model.backbone={backbone}", "train.batch_size=2", *BARELY]
+    return [train_run(load_recipe(RECIPES[backbone], changes), data, work / backbone)]
 
 
 def make_cases(given: Sequence[Run], data: DataFolder, work: Path) -> Iterator[Case]:
@@ -82,7 +79,6 @@ def make_cases(given: Sequence[Run], data: DataFolder, work: Path) -> Iterator[C
             baseline=baseline,
             backbones=[backbone for backbone, count in counts.items() for _ in range(count)],
             runs=chosen,
-            precisions=[member.precision for member in members],
             default=_build(members, data, work / f"default-{number}"),
             float32=_build([PlanMember(run=run.folder) for run in chosen], data, work / f"float32-{number}"),
         )

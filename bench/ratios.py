@@ -41,7 +41,8 @@ def compare_speed(case: Case, paths: Sequence[Path], script: Path | None, work: 
         timers["baseline"] = partial(time_baseline, script, case, paths[0].parent, work)
     times = take_turns(timers, rounds)
     ratios = {f"{name} ratio": times["baseline"] / times[name] for name in ("float32", "default")} if script else {}
-    return {"in INT8": f"{case.precisions.count('int8')} of {len(case.runs)}", **times, **ratios}
+    quantized = sum(member.original is not None for member in case.default.record.members)
+    return {"in INT8": f"{quantized} of {len(case.runs)}", **times, **ratios}
 
 
 def compare_scores(case: Case, data: DataFolder) -> dict[str, float | None]:
