@@ -25,12 +25,12 @@ from kit.data.competition import load_competition
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE
 from kit.data.synthetic import generate_competition
-from kit.plan.stopwatch import measure_gflops
 from kit.runtime.audio import RATE_HZ, count_samples
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.mounts import other_soundscapes
 from kit.runtime.network import openvino_core
+from kit.runtime.workload import measure_gflops
 from kit.train.run import open_run
 
 FILES = 8

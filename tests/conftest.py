@@ -6,10 +6,12 @@ import shutil
 import sys
 import zipfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from loopback_kaggle import LoopbackKaggle
 
 from kit.cli.app import main
 from kit.data.competition import load_competition
@@ -18,6 +20,7 @@ from kit.data.synthetic import generate_competition
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import Plan, PlanMember, write_plan
 from kit.ship.builder import make_build
+from kit.ship.dry_run import dry_run
 from kit.train.pipeline import train_run
 from kit.train.recipe import load_recipe
 
@@ -107,6 +110,26 @@ def folded_run(home, data, recipe_path):
 def build(home, data, run):
     write_plan(Plan(members=[PlanMember(run=run.folder)]), home / "plan.toml")
     return make_build(home / "plan.toml", data, home / "build")
+
+
+@pytest.fixture
+def kaggle(tmp_path, data):
+    with LoopbackKaggle(tmp_path / "kaggle", data.root) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rehearsed_state(home, build, data):
+    dry_run(build, data, state=home / "state")
+    return home / "state"
+
+
+@pytest.fixture
+def submit(kaggle, build, rehearsed_state):
+    """`birdclef submit` of a build that has passed its dry run, to a server that only pretends to run it."""
+    shutil.copytree(rehearsed_state, ".birdclef")
+    kaggle.runs_notebooks = False
+    return partial(kaggle.command, "submit", build.folder)
 
 
 @pytest.fixture(scope="session")

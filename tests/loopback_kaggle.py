@@ -7,23 +7,54 @@ import base64
 import io
 import json
 import os
+import signal
+import subprocess
+import sys
 import tempfile
 import threading
 import zipfile
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from subprocess import PIPE
 from urllib.parse import urlsplit
 
 import pandas as pd
 from kaggle_inputs import mount, run_notebook
 from sklearn.metrics import roc_auc_score
 
-USER, KEY = "tester", "made-up-key"
+USER, KEY, TOKEN = "tester", "made-up-key", "KGAT_made-up-token"
 HANG_UP = object()
+PAGE_SIZE = 4
+NEXT_STATUS = {"NOT_YET_PERSISTED": "BLOBS_RECEIVED", "BLOBS_RECEIVED": "READY"}
 
 
 class Refusal(Exception):
     """An HTTP status and a message."""
+
+
+class Redirect(str):
+    """A URL."""
+
+
+class Trickle:
+    """A reply that never falls silent, and never ends."""
+
+
+def refuse(status, message):
+    def fault(real, request):
+        raise Refusal(status, message)
+
+    return fault
+
+
+def answer(**reply):
+    return lambda real, request: reply
+
+
+def lose_reply(real, request):
+    real(request)
+    return HANG_UP
 
 
 class LoopbackKaggle:
@@ -31,7 +62,8 @@ class LoopbackKaggle:
         self.folder, self.data_root = folder, data_root
         self.calls, self.blobs, self.datasets, self.kernels, self.submissions = [], {}, {}, [], []
         self.faults = {}  # method -> one-off replacements, each called with the real method and the request
-        self.allowance = 5
+        self.allowance, self.runs_notebooks, self.lock = 5, True, threading.Lock()
+        self.closing, self.timeout_s = threading.Event(), 60
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.kaggle = self
 
@@ -40,6 +72,7 @@ class LoopbackKaggle:
         return self
 
     def __exit__(self, *error):
+        self.closing.set()
         self.server.shutdown()
         self.server.server_close()
 
@@ -50,11 +83,31 @@ class LoopbackKaggle:
         inherited = {name: value for name, value in os.environ.items() if name.startswith(("PATH", "BIRDCLEF", "PIP"))}
         credentials = {"KAGGLE_USERNAME": USER, "KAGGLE_KEY": KEY, "KAGGLE_API_ENVIRONMENT": "LOCALHOST"}
         places = {"http_proxy": proxy, "https_proxy": proxy, "HOME": str(home), "TMPDIR": str(home)}
-        return inherited | credentials | places
+        return inherited | credentials | places | {"BIRDCLEF_KAGGLE_TIMEOUT_S": str(self.timeout_s)}
+
+    def start(self, *arguments, cwd=None, **variables):
+        """The kit's real command, as a client of this server. A variable of None is unset."""
+        command = [Path(sys.executable).with_name("birdclef"), *arguments]
+        environment = {name: value for name, value in (self.environment() | variables).items() if value is not None}
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background passes on that it is ignored
+        return subprocess.Popen(command, cwd=cwd, env=environment, stdout=PIPE, stderr=PIPE, text=True)
+
+    def command(self, *arguments, **options):
+        with self.start(*arguments, **options) as process:
+            try:
+                output = process.communicate(timeout=200)
+            finally:
+                process.kill()
+        assert "Traceback" not in output[1] or "commit run" in output[1], output[1]
+        return subprocess.CompletedProcess(arguments, process.returncode, *output)
 
     def answer(self, method, request):
         self.calls.append(method)
-        real = getattr(self, method)
+
+        def real(request):
+            with self.lock:
+                return getattr(self, method)(request)
+
         return self.faults[method].pop(0)(real, request) if self.faults.get(method) else real(request)
 
     def execute(self, kernel, hidden):
@@ -62,6 +115,21 @@ class LoopbackKaggle:
         (source,) = kernel["datasetDataSources"]
         mount(root, self.data_root, self.datasets[source]["folder"], hidden=hidden)
         return run_notebook(root, kernel["text"]), root / "working" / "submission.csv"
+
+    def IntrospectToken(self, request):
+        return {"active": request["token"] == TOKEN, "username": USER}
+
+    def GetCompetition(self, request):
+        return {"userHasEntered": True, "maxDailySubmissions": 5}
+
+    def DownloadDataFiles(self, request):
+        return Redirect("http://localhost/archive.zip")
+
+    def Archive(self, request):
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+            for path in sorted(self.data_root.rglob("*.*")):
+                archive.write(path, path.relative_to(self.data_root))
+        return content.getvalue()
 
     def GetSubmissionLimits(self, request):
         return {"numToday": 5 - self.allowance, "numTotal": 5 - self.allowance, "numAllowedNow": self.allowance}
@@ -71,10 +139,18 @@ class LoopbackKaggle:
         self.blobs[token] = {"name": request["name"]}
         return {"token": token, "createUrl": f"http://localhost/upload/{token}"}
 
+    def Upload(self, request):
+        if not request["bytes"]:  # a client that asks how much has arrived
+            raise Refusal(404, "Start again")
+        self.blobs[request["token"]]["bytes"] = request["bytes"]
+        return {}
+
     def CreateDataset(self, request):
         if len(request["files"]) > 50 or not 6 <= len(request["slug"]) <= 50:
             return {"status": "error", "error": "Too many files, or a bad slug"}
         folder = self.folder / request["slug"]
+        if folder.exists():
+            return {"status": "error", "error": "The slug is already in use"}
         folder.mkdir()
         for blob in (self.blobs[file["token"]] for file in request["files"]):
             if blob["name"].endswith(".zip"):
@@ -89,8 +165,14 @@ class LoopbackKaggle:
         dataset = self.datasets.get(f"{request['ownerSlug']}/{request['datasetSlug']}")
         if dataset is None:
             raise Refusal(403, "Permission 'datasets.get' was denied")
-        dataset["status"] = "BLOBS_RECEIVED" if dataset["status"] == "NOT_YET_PERSISTED" else "READY"
+        dataset["status"] = NEXT_STATUS.get(dataset["status"], dataset["status"])
         return {"status": dataset["status"]}
+
+    def ListDatasetFiles(self, request):
+        folder, first = self.folder / request["datasetSlug"], int(request.get("pageToken") or 0)
+        names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.*"))
+        files = [{"name": name, "totalBytes": (folder / name).stat().st_size} for name in names[first:][:PAGE_SIZE]]
+        return {"datasetFiles": files, "nextPageToken": str(first + PAGE_SIZE) if names[first + PAGE_SIZE :] else ""}
 
     def SaveKernel(self, request):
         unready = [ref for ref in request["datasetDataSources"] if self.datasets.get(ref, {}).get("status") != "READY"]
@@ -99,7 +181,9 @@ class LoopbackKaggle:
 
     def GetKernelSessionStatus(self, request):
         kernel = self.kernels[int(request["versionLabel"][1:]) - 1]
-        if kernel["status"] == "QUEUED":
+        if not self.runs_notebooks:
+            kernel |= {"status": "COMPLETE", "log": ""}
+        elif kernel["status"] == "QUEUED":
             kernel["status"] = "RUNNING"
         elif kernel["status"] == "RUNNING":
             process, csv = self.execute(kernel, hidden=False)
@@ -122,6 +206,8 @@ class LoopbackKaggle:
 
     def GetSubmission(self, request):
         submission, kernel = self.submissions[request["ref"] - 100]
+        if not self.runs_notebooks:
+            submission |= {"status": "COMPLETE", "publicScore": "0.61"}
         if "status" not in submission:
             submission["status"] = "PENDING"
             raise Refusal(404, "Not found")
@@ -132,27 +218,39 @@ class LoopbackKaggle:
         return submission
 
     def ListSubmissions(self, request):
-        return {"submissions": [submission for submission, _ in reversed(self.submissions)]}
+        newest_first = [submission for submission, _ in reversed(self.submissions)]
+        return {"submissions": newest_first[PAGE_SIZE * (request["page"] - 1) :][:PAGE_SIZE]}
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        request, url = json.loads(self.body()), urlsplit(self.path)
-        try:
-            if url.netloc != "localhost":
-                raise Refusal(403, "Only localhost is served")
-            if self.headers["Authorization"] != "Basic " + base64.b64encode(f"{USER}:{KEY}".encode()).decode():
-                raise Refusal(401, "Unauthenticated")
-            reply = self.server.kaggle.answer(url.path.rpartition("/")[2], request)
-            if reply is not HANG_UP:
-                self.reply(200, reply)
-        except Refusal as refusal:
-            status, message = refusal.args
-            self.reply(status, {"error": {"code": status, "message": message}})
+        request, method = json.loads(self.body()), self.path.rpartition("/")[2]
+        accepted = ("Basic " + base64.b64encode(f"{USER}:{KEY}".encode()).decode(), f"Bearer {TOKEN}")
+        self.serve(method, request, self.headers["Authorization"] in accepted or method == "IntrospectToken")
 
     def do_PUT(self):
-        self.server.kaggle.blobs[self.path.rpartition("/")[2]]["bytes"] = self.body()
-        self.reply(200, {})
+        self.serve("Upload", {"token": self.path.rpartition("/")[2], "bytes": self.body()})
+
+    def do_GET(self):
+        self.serve("Archive", {})
+
+    def serve(self, method, request, is_allowed=True):
+        with suppress(ConnectionError):  # the client has given up, or was killed
+            try:
+                if urlsplit(self.path).netloc != "localhost":
+                    raise Refusal(403, "Only localhost is served")
+                if not is_allowed:
+                    raise Refusal(401, "Unauthenticated")
+                reply = self.server.kaggle.answer(method, request)
+                if reply is Trickle:
+                    self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 99999\r\n\r\n")
+                    while not self.server.kaggle.closing.wait(0.1):
+                        self.wfile.write(b" ")
+                elif reply is not HANG_UP:
+                    self.reply(302 if isinstance(reply, Redirect) else 200, reply)
+            except Refusal as refusal:
+                status, message = refusal.args
+                self.reply(status, {"error": {"code": status, "message": message}})
 
     def body(self):
         return self.rfile.read(int(self.headers["Content-Length"]))
@@ -160,7 +258,9 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, values):
         content = values if isinstance(values, bytes) else json.dumps(values).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", "application/zip" if content[:2] == b"PK" else "application/json")
+        if isinstance(values, Redirect):
+            self.send_header("Location", values)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)

@@ -35,6 +35,13 @@ def test_a_new_blend_changes_only_the_notebook(data, run, folded_run):
     assert top == ["cp312", "cp313", "manifest.json", "models"]
 
 
+def test_the_heaviest_then_the_best_validated_run_leads_and_further_folds_come_last(data, run, folded_run):
+    assert run.record.metrics.soundscape_auc > folded_run.record.metrics.soundscape_auc
+    for weight, order in ((1, "abb"), (2, "bab")):
+        members = build_of(data, "build", (folded_run, weight), (run, 1)).record.members
+        assert "".join(member.run for member in members) == order
+
+
 def test_columns_follow_the_datas_class_order(build, own_data, data, run):
     own_data.sample_path.write_text(f"row_id,{','.join(data.classes[:0:-1])}\n")
     audio = data.test_soundscapes()[:1]

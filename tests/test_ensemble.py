@@ -13,17 +13,13 @@ import soundfile
 
 from kit.runtime import ensemble, tiles
 from kit.runtime.audio import RATE_HZ
-from kit.runtime.ensemble import FileScores, Member, score_files
+from kit.runtime.ensemble import Member, score_files
 from kit.runtime.mel import MelSpec
 from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
 
 
 def constant(value, mel=None, weight=1.0):
     return Member(mel or MelSpec(), lambda tiles: np.full((len(tiles), 2), value, np.float32), np.asarray, weight)
-
-
-def scored(name, windows):
-    return FileScores(Path(name), np.zeros((1, windows, 2), np.float32))
 
 
 def test_members_share_a_spectrogram_and_blend_by_weight(data, monkeypatch):
@@ -61,7 +57,7 @@ def test_a_long_file_takes_little_memory(long_file, monkeypatch):
     (file,) = score_files([long_file], [constant(0.5)])
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert file.scores_kwc.shape == (1, 384, 2)
+    assert file.scores[0].shape == (384, 2)
     assert peak_bytes < 150 * 2**20  # its samples alone are 234 MB
 
 
@@ -74,7 +70,7 @@ def test_one_file_keeps_every_core_busy(long_file, monkeypatch):
         return tiles_wmf[:, 0, :2]
 
     (file,) = score_files([long_file], [Member(MelSpec(), encode, np.asarray)])
-    assert file.scores_kwc.shape == (1, 384, 2)
+    assert file.scores[0].shape == (384, 2)
 
 
 def test_a_members_error_is_raised_and_hangs_nothing(long_file):
@@ -98,24 +94,18 @@ def test_an_interrupt_does_not_wait_for_the_rest_of_a_long_file(long_file, monke
     assert len(pieces) < 16  # of 32
 
 
-def test_no_file_is_begun_after_the_deadline(data):
-    files = list(score_files(data.test_soundscapes(), [constant(0.5)], deadline=time.monotonic() - 1))
-    assert files == [FileScores(path) for path in data.test_soundscapes()]
-
-
 def test_rows_are_the_samples_when_it_covers_every_file():
     sample = ["b_1_5", "a_5", "a_10", "absent_5"]
-    assert expected_rows([scored("a.ogg", 3), scored("b_1.ogg", 1)], sample, 48) == sample
+    assert expected_rows({Path("a.ogg"): 3, Path("b_1.ogg"): 1}, sample) == sample
 
 
-def test_rows_otherwise_follow_the_lengths_and_a_damaged_file_has_the_usual_number():
-    files = [scored("a.ogg", 1), FileScores(Path("b.ogg"), error="damaged")]
-    assert expected_rows(files, ["a_5", "a_10"], 3) == ["a_5", "b_5", "b_10", "b_15"]
+def test_rows_otherwise_follow_the_lengths():
+    assert expected_rows({Path("a.ogg"): 1, Path("b.ogg"): 2}, ["a_5", "a_10"]) == ["a_5", "b_5", "b_10"]
 
 
-def test_a_row_without_a_score_gets_the_median():
-    table = pd.DataFrame({"a": [0.1, 0.2, 0.9]}, ["x", "y", "z"])
-    assert fill_rows(table, ["w", "z"])["a"].to_dict() == {"w": 0.2, "z": 0.9}
+def test_a_row_without_a_score_gets_the_mean():
+    table = pd.DataFrame({"a": [0.125, 0.25, 0.75]}, ["x", "y", "z"])
+    assert fill_rows(table, ["w", "z"])["a"].to_dict() == {"w": 0.375, "z": 0.75}
 
 
 def test_the_csv_keeps_every_digit_and_any_name(tmp_path):

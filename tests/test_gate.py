@@ -124,7 +124,8 @@ def test_a_sound_model_passes_with_or_without_labels(run, own_data, labels, judg
 def test_the_default_plan_takes_int8_only_when_it_is_faster(birdclef, run, data, monkeypatch, int8_s, precision):
     def measure(models, *_):
         times = [int8_s if model.name in model_keys(run, data, "int8") else 0.01 for model in models]
-        return Timings(gflops=1, models=[ModelCost(load_s=0, front_end_s=0, network_s=time) for time in times])
+        costs = [ModelCost(load_s=0, front_end_s=0, network_s=time) for time in times]
+        return Timings(speed={"gflops": 1, "spectrograms_per_s": 1}, models=costs)
 
     monkeypatch.setattr(planner, "measure", measure)
     plan = birdclef("plan", run.folder, "--data", data.root, "--json").json

@@ -1,105 +1,100 @@
 """The real command and the real client, against the loopback server."""
 
 import json
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 import pytest
-from loopback_kaggle import HANG_UP, KEY, LoopbackKaggle, Refusal
+from loopback_kaggle import HANG_UP, KEY, TOKEN, answer, refuse
 
 from kit.ship.ledger import Ledger
 
 
-@pytest.fixture
-def kaggle(tmp_path, data):
-    with LoopbackKaggle(tmp_path / "kaggle", data.root) as server:
-        yield server
-
-
-@pytest.fixture
-def submit(kaggle, build):
-    def invoke(*arguments, folder=build.folder, **variables):
-        command = [Path(sys.executable).with_name("birdclef"), "submit", *([folder] if folder else []), *arguments]
-        return subprocess.run(
-            command, env=kaggle.environment() | variables, capture_output=True, text=True, timeout=200
-        )
-
-    return invoke
-
-
-def refuse(status, message):
-    def fault(real, request):
-        raise Refusal(status, message)
-
-    return fault
-
-
-def answer(**reply):
-    return lambda real, request: reply
-
-
-def lose_reply(real, request):
-    real(request)
-    return HANG_UP
-
-
-def test_a_bare_submit_builds_uploads_pushes_submits_and_gets_the_score(kaggle, submit, data, run):
+def test_a_bare_submit_builds_uploads_pushes_submits_and_gets_the_score(kaggle, data, run):
     Path("birdclef.toml").write_text(f"data = '{data.root}'\n", encoding="utf-8")
     Path("plan.toml").write_text(f"[[members]]\nrun = '{run.folder}'\n", encoding="utf-8")
-    result = submit("--json", folder=None, VERBOSE="1")
+    result = kaggle.command("submit", "--json", VERBOSE="1")
     assert result.returncode == 0, result.stderr
     ((submission, kernel),), (dataset,) = kaggle.submissions, kaggle.datasets.values()
     assert json.loads(result.stdout)["public_score"] == float(submission["publicScore"]) > 0.85
-    assert (dataset["isPrivate"], kernel["isPrivate"]) == (True, True)
+    assert (dataset["isPrivate"], kernel["isPrivate"], kernel["sessionTimeoutSeconds"]) == (True, True, 7200)
     assert kernel["competitionDataSources"] == ["birdclef-2024"]
     assert "Authorization" not in result.stderr
-    assert KEY not in result.stderr + "".join(path.read_text() for path in Path(".birdclef").rglob("*.json"))
+    written = [path for folder in (".birdclef", "build", dataset["folder"]) for path in Path(folder).rglob("*.*")]
+    assert not any(KEY.encode() in path.read_bytes() for path in written)
+    assert "its CPU measured to be" in kaggle.command("dry-run").stdout
 
-    assert submit("--json", folder=None).stdout == result.stdout
+    assert kaggle.command("submit", "--json").stdout == result.stdout
     assert len(kaggle.submissions) == 1
 
+    kaggle.runs_notebooks = False
     Path("plan.toml").write_text(f"[[members]]\nrun = '{run.folder}'\nweight = 2\n", encoding="utf-8")
-    assert submit(folder=None).returncode == 0
+    assert kaggle.command("submit").returncode == 0
     assert (len(kaggle.submissions), kaggle.calls.count("CreateDataset")) == (2, 1)
-
-
-def test_lost_replies_and_server_errors_end_in_one_submission(kaggle, submit):
-    kaggle.faults = {
-        "GetSubmissionLimits": [refuse(503, "Busy"), refuse(401, "The token has lapsed")],
-        "CreateCodeSubmission": [lose_reply],
-        "ListSubmissions": [refuse(400, "Try later")],
-    }
-    assert submit().returncode == 1
-    assert [entry.state for entry in Ledger().entries()] == ["sending"]
-    assert submit().returncode == 0
-    assert len(kaggle.submissions) == 1
-    assert [entry.state for entry in Ledger().entries()] == ["scored"]
-
-
-@pytest.mark.parametrize("reply", [HANG_UP, b"<html>", {"code": 500, "message": "Internal error"}])
-def test_a_submission_with_an_unusable_reply_is_found_by_its_tag(kaggle, submit, reply):
-    kaggle.faults["CreateCodeSubmission"] = [lambda real, request: real(request) and reply]
-    assert (submit().returncode, len(kaggle.submissions)) == (0, 1)
 
 
 @pytest.mark.parametrize(
     ("method", "fault", "words"),
     [
         ("GetSubmissionLimits", answer(numToday=5), "no more submissions today"),
-        ("GetSubmissionLimits", answer(), "Accept its rules"),
+        ("GetCompetition", answer(), "Accept its rules"),
+        ("GetCompetition", refuse(404, "Not found"), "no competition named"),
+        ("GetCompetition", answer(userHasEntered=True, submissionsDisabled=True), "turned off submissions"),
+    ],
+)
+def test_the_checks_come_before_any_upload(kaggle, submit, method, fault, words):
+    kaggle.faults[method] = [fault]
+    result = submit()
+    assert (result.returncode, words in result.stderr, kaggle.blobs) == (1, True, {})
+
+
+def test_a_notebook_over_kaggles_size_is_refused_first(kaggle, build, data):
+    notebook = shutil.copytree(build.folder, Path("build")) / "notebook.ipynb"
+    notebook.write_bytes(notebook.read_bytes() + b" " * 10**6)
+    result = kaggle.command("submit", "build", "--data", data.root)
+    assert (result.returncode, "Kaggle takes 999,999" in result.stderr, kaggle.blobs) == (2, True, {})
+
+
+@pytest.mark.parametrize(
+    ("method", "fault", "words"),
+    [
         ("CreateDataset", answer(status="error", error="Quota exceeded"), "Quota exceeded"),
+        ("CreateDataset", answer(), "it gave no reason"),
+        ("Upload", refuse(403, "Expired"), "Upload unsuccessful"),
         ("SaveKernel", answer(error="Maximum batch CPU session count"), "Maximum batch CPU"),
+        ("SaveKernel", answer(), "no new version"),
         ("SaveKernel", answer(versionNumber=1, invalidCompetitionSources=["birdclef-2024"]), "did not attach"),
-        ("CreateCodeSubmission", refuse(400, "Submissions are closed"), "Submissions are closed"),
+        ("SaveKernel", answer(versionNumber=1, invalidModelSources=["a/b"]), "did not attach a/b"),
+        ("GetKernelSessionStatus", answer(status="CANCEL_ACKNOWLEDGED", failureMessage="By you"), "By you"),
+        ("CreateCodeSubmission", refuse(400, "has used its daily Submission allowance"), "daily Submission allow"),
+        ("CreateCodeSubmission", refuse(403, "Permission 'kernelSessions.get' was denied"), "version 1 of tester/"),
     ],
 )
 def test_a_refusal_fails_in_kaggles_words_and_spends_nothing(kaggle, submit, method, fault, words):
-    kaggle.faults[method] = [fault]
+    kaggle.faults = {method: [fault], "ListKernelSessionOutput": [answer()]}
     result = submit()
     assert (result.returncode, kaggle.submissions) == (1, [])
     assert words in result.stderr
-    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("cause", ["its state is failed", "it lacks models"])
+def test_a_spoilt_dataset_is_never_used_and_a_repeat_uploads_a_new_one(kaggle, submit, cause):
+    def spoil(real, request):
+        dataset = kaggle.datasets[(reply := real(request))["ref"]]
+        dataset.update(status="FAILED") if "failed" in cause else shutil.rmtree(dataset["folder"] / "models")
+        return reply
+
+    kaggle.faults["CreateDataset"] = [spoil]
+    result = submit()
+    assert (result.returncode, cause in result.stderr, kaggle.kernels) == (1, True, [])
+    assert submit().returncode == 0
+    assert kaggle.kernels[0]["datasetDataSources"] == [list(kaggle.datasets)[1]]
+
+
+def test_a_stray_file_in_the_build_is_not_uploaded(kaggle, submit, build, data):
+    (shutil.copytree(build.folder, Path("build")) / "dataset" / "kaggle.json").write_text(KEY)
+    assert kaggle.command("submit", "build", "--data", data.root).returncode == 0
+    assert "kaggle.json" not in [blob["name"] for blob in kaggle.blobs.values()]
 
 
 def test_a_failed_commit_run_shows_its_log_and_spends_nothing(kaggle, submit):
@@ -107,22 +102,84 @@ def test_a_failed_commit_run_shows_its_log_and_spends_nothing(kaggle, submit):
         next(kaggle.folder.glob("*/models/*/head.bin")).write_text("changed")
         return real(request)
 
-    kaggle.faults["SaveKernel"] = [damage_the_dataset]
+    kaggle.runs_notebooks, kaggle.faults["SaveKernel"] = True, [damage_the_dataset]
     result = submit()
     assert (result.returncode, kaggle.submissions) == (1, [])
     assert "head.bin: missing, or its hash" in result.stderr
 
 
-def test_a_rerun_that_completes_without_a_score_is_a_failure(kaggle, submit):
-    kaggle.faults["GetSubmission"] = [answer(status="COMPLETE", errorDescription="Notebook Timeout")]
+def test_nothing_is_spent_when_the_commit_run_shows_that_kaggle_is_too_slow(kaggle, submit):
+    line = 'CPU speed: {"gflops": 0.01, "spectrograms_per_s": 1}\n'
+    kaggle.faults["ListKernelSessionOutput"] = [answer(log=json.dumps([{"data": line}]))]
+    result = submit()
+    assert (result.returncode, kaggle.submissions) == (1, [])
+    assert "Kaggle's CPU is measured to be" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ({"status": "COMPLETE", "errorDescription": "Notebook Timeout"}, "Notebook Timeout"),
+        ({"status": "COMPLETE"}, "gave no reason"),
+        ({"status": "ERROR", "publicScore": "0.5"}, "ended as ERROR"),
+    ],
+)
+def test_a_failed_rerun_is_a_failure_and_is_not_repeated(kaggle, submit, reply, words):
+    kaggle.faults["GetSubmission"] = [answer(**reply)]
     for result in (submit(), submit()):
-        assert (result.returncode, "Notebook Timeout" in result.stderr) == (1, True)
+        assert (result.returncode, words in result.stderr) == (1, True)
     assert len(kaggle.submissions) == 1
 
 
-@pytest.mark.parametrize(("key", "code", "words"), [("wrong", 1, "credentials"), (None, 2, "kaggle auth login")])
-def test_bad_credentials_are_explained(kaggle, submit, monkeypatch, key, code, words):
-    environment = {name: value for name, value in kaggle.environment().items() if name != "KAGGLE_KEY"}
-    monkeypatch.setattr(kaggle, "environment", lambda: environment | ({"KAGGLE_KEY": key} if key else {}))
-    result = submit()
+@pytest.mark.parametrize(
+    ("variables", "code", "words"),
+    [
+        ({"KAGGLE_KEY": "wrong"}, 1, "credentials"),
+        ({"KAGGLE_KEY": None}, 2, "kaggle auth login"),
+        ({"KAGGLE_KEY": TOKEN}, 2, "is an access token"),
+        ({"KAGGLE_API_TOKEN": "KGAT_lapsed"}, 2, "KAGGLE_API_TOKEN: Kaggle says that this token is not active"),
+    ],
+)
+def test_bad_credentials_are_explained_before_anything_is_built(kaggle, data, variables, code, words):
+    result = kaggle.command("submit", "--data", data.root, **variables)
     assert (result.returncode, words in result.stderr, result.stdout) == (code, True, "")
+
+
+def test_a_reply_that_quotes_the_token_does_not_leak_it(kaggle, submit):
+    kaggle.faults["GetSubmissionLimits"] = [refuse(400, f"Bad header: Bearer {TOKEN}")]
+    result = submit("--json", KAGGLE_KEY=None, KAGGLE_API_TOKEN=f"{TOKEN}\n")
+    assert "Bearer [secret]" in result.stderr
+    assert TOKEN not in result.stdout + result.stderr
+
+
+def test_without_waiting_status_fetches_the_score_later(kaggle, submit):
+    kaggle.faults["GetSubmission"] = [answer(status="PENDING")]
+    sent = json.loads(submit("--no-wait", "--json").stdout)
+    assert (sent["state"], sent["public_score"]) == ("pending", None)
+
+    offline = kaggle.command("status", KAGGLE_KEY=None)
+    assert (offline.returncode, "pending" in offline.stdout, "No Kaggle cred" in offline.stdout) == (1, True, True)
+    status = json.loads(kaggle.command("status", "--json").stdout)
+    assert status["submissions"] == [sent | {"state": "scored", "public_score": 0.61}]
+    assert status["allowances"][0]["submissions_left"] == 4
+    assert status["resets_at"].endswith("T00:00:00+00:00")
+    assert Ledger().entries()[0].state == "scored"
+
+
+def test_download_unpacks_the_competition_once_and_never_leaves_half_of_it(kaggle, data):
+    kaggle.faults = {"Archive": [lambda real, request: HANG_UP, lambda real, request: real(request)[:-1000]]}
+    failed = kaggle.command("download", "--data", "my data")
+    assert (failed.returncode, "arrived damaged" in failed.stderr) == (1, True)
+    assert not list(Path("my data").glob("[!.]*"))
+    for downloaded in (True, False):
+        assert json.loads(kaggle.command("download", "--data", "my data", "--json").stdout)["downloaded"] == downloaded
+
+    def contents(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    assert contents(Path("my data")) == contents(data.root)
+
+
+def test_download_leaves_a_folder_with_other_files_alone(kaggle):
+    Path("notes.txt").touch()
+    assert (kaggle.command("download", "--data", ".").returncode, kaggle.calls) == (2, [])

@@ -1,3 +1,4 @@
+import json
 import math
 from datetime import date, timedelta
 from pathlib import Path
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from kit.data.documents import write_json
+from kit.data.documents import write_json, write_text
 from kit.ship.leaderboard import Verdict
 from kit.ship.ledger import Ledger
 from kit.ship.local_board import LocalBoard, LocalSubmission, split_by_file, truncate
@@ -39,7 +40,7 @@ def test_a_build_is_scored_on_the_public_files_and_only_once(birdclef, build, da
     assert [entry.state for entry in Ledger().entries()] == ["scored", "scored"]
 
 
-@pytest.mark.parametrize(("missed_looks", "sent"), [(1, 1), (2, 2)])
+@pytest.mark.parametrize(("missed_looks", "sent"), [(1, 1), (2, 1), (3, 2)])
 def test_an_unconfirmed_submission_is_sent_again_only_if_it_is_still_unlisted(build, data, missed_looks, sent):
     board, ledger = LocalBoard(data), Ledger()
     ledger.record(submit(build, data, board, ledger), state="sending", reference=None)
@@ -77,3 +78,17 @@ def test_a_bare_submit_reads_the_settings_and_rebuilds_only_a_stale_build(birdcl
     assert "building" not in birdclef("submit", "build").err
     assert "building" in birdclef("submit").err
     assert [entry.members[0].run for entry in Ledger().entries()] == ["a", "b"]
+
+
+def test_status_lists_the_ledger_and_the_allowance_without_the_data(birdclef, build):
+    tag = birdclef("submit", build.folder, "--leaderboard", "local", "--no-wait", "--json").json["tag"]
+    text = birdclef("status").out
+    assert all(words in text for words in (tag, "public ", "100% a (f32)", "4 submissions left", "00:00 UTC"))
+
+
+def test_a_ledger_of_the_first_release_opens(birdclef):
+    entry = {"format": 1, "tag": "kit-0123456789", "created": "2026-12-31T10:00:00Z", "leaderboard": "local"}
+    entry |= {"account": "x", "competition": "birdclef-2024", "notebook_sha256": "0", "staged": "build"}
+    entry |= {"members": [{"run": "a", "model": "m", "weight": 1}], "state": "scored", "reference": "kit-0123456789"}
+    write_text(Ledger().folder / "kit-0123456789.json", json.dumps(entry | {"verdict": {"public_score": "0.80"}}))
+    assert birdclef("status", "--json").json["submissions"][0]["public_score"] == 0.8

@@ -73,6 +73,7 @@ def test_follows_a_full_sample_and_a_damaged_file_costs_only_its_rows(tmp_path, 
     ("pattern", "text", "cause"),
     [
         ("datasets/*/*/models/*/encoder.bin", "changed", "hash is not the manifest's"),
+        ("datasets/*/*/*cp313*.whl", "", "whl: missing, or its hash"),
         ("datasets/*/*/manifest.json", '{"files": {}}', "no dataset has"),
         ("competitions/*/sample_submission.csv", "row_id,dodo\n", "do not know ['dodo']"),
     ],

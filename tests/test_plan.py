@@ -8,6 +8,7 @@ from kit.plan import planner
 from kit.plan.cost import ModelCost, Timings
 from kit.plan.machine import start_capped_python
 from kit.plan.plan import Plan, PlanMember, read_plan, write_plan
+from kit.plan.speed import Speed
 from kit.runtime.errors import InputError, KitError
 
 
@@ -15,7 +16,8 @@ from kit.runtime.errors import InputError, KitError
 def known_costs(monkeypatch):
     """On a machine twice as fast as Kaggle's, so that the choice does not hang on a clock."""
     cost = ModelCost(load_s=1, front_end_s=0.001, network_s=0.01)
-    monkeypatch.setattr(planner, "measure", lambda models, *rest: Timings(gflops=240, models=[cost] * len(models)))
+    speed = Speed(gflops=240, spectrograms_per_s=1)
+    monkeypatch.setattr(planner, "measure", lambda models, *rest: Timings(speed=speed, models=[cost] * len(models)))
 
 
 def test_all_keeps_every_run_equally_weighted(birdclef, run, folded_run, data):

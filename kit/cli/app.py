@@ -7,6 +7,8 @@ import sys
 from kit.cli.commands import app
 from kit.runtime.errors import InputError, KitError
 
+INTERRUPTED = 130
+
 
 class ConsoleHandler(logging.Handler):
     """Prints through the progress bars' console, so that a message lands above a bar and not across it."""
@@ -28,3 +30,7 @@ def main() -> None:
         if "--json" in sys.argv:
             print(json.dumps({"error": str(error)}))
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED and "--json" in sys.argv:
+            print(json.dumps({"error": "Interrupted"}))
+        raise

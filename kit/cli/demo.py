@@ -9,13 +9,14 @@ from kit.data.check import check_folder
 from kit.data.competition import load_competition
 from kit.data.documents import write_text
 from kit.data.folder import DataFolder
+from kit.data.resources import STATE_FOLDER
 from kit.data.synthetic import generate_competition
 from kit.plan.plan import write_plan
 from kit.plan.planner import make_plan
 from kit.runtime.errors import InputError
 from kit.ship.builder import make_build
 from kit.ship.dry_run import dry_run
-from kit.ship.ledger import STATE_FOLDER, Entry, Ledger
+from kit.ship.ledger import Entry, Ledger
 from kit.ship.local_board import LocalBoard
 from kit.ship.submit import submit
 from kit.train.pipeline import train_run
@@ -29,8 +30,7 @@ SHORT_TRAINING = ["model.pretrained=false", "model.drop_stages=2", "train.epochs
 NEXT_STEPS = """\
 The data are synthetic, so this score says nothing about real birds. For a real competition:
 
-  kaggle competitions download birdclef-2024
-  unzip birdclef-2024.zip -d data
+  birdclef download --data data
   birdclef check --data data
   birdclef train standard --data data --out runs/a
   birdclef plan runs/a --data data --out plan.toml
@@ -46,6 +46,7 @@ def run_demo(folder: Path) -> Entry:
         raise InputError(f"{folder}: holds other files. Give the demo a new or empty folder.")
     write_text(settings, SETTINGS)
     competition, run_folder, plan_path = load_competition(), folder / "runs" / "demo", folder / "plan.toml"
+    state = folder / STATE_FOLDER
 
     log.info("1/6 Generating synthetic calls in noise, in %s", folder)
     if not (folder / "data").exists():
@@ -60,5 +61,5 @@ def run_demo(folder: Path) -> Entry:
     log.info("%s\n\n4/6 Build", output.describe_plan(plan))
     build = make_build(plan_path, data, folder / "build", wheels=False)
     log.info("%s\n\n5/6 Dry run", output.describe_build(build))
-    log.info("%s\n\n6/6 Submit", output.describe_dry_run(dry_run(build, data)))
-    return submit(build, data, LocalBoard(data, folder / STATE_FOLDER), Ledger(folder / STATE_FOLDER))
+    log.info("%s\n\n6/6 Submit", output.describe_dry_run(dry_run(build, data, state=state)))
+    return submit(build, data, LocalBoard(data, state), Ledger(state))

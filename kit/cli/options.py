@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -25,4 +25,5 @@ Budget = Annotated[
     float | None,
     typer.Option(parser=parse_duration, metavar="TIME", help="Such as 90s or 120m. Default: the competition's limit."),
 ]
+LeaderboardName = Annotated[Literal["kaggle", "local"] | None, typer.Option("--leaderboard", help="Default: kaggle.")]
 BuildFolder = Annotated[Path | None, typer.Argument(metavar="BUILD", help="Default: build, made again if it is stale.")]

@@ -1,6 +1,8 @@
 """What the commands print. Results go to stdout, and everything else to stderr."""
 
 import json
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -9,6 +11,7 @@ if TYPE_CHECKING:
     from kit.ship.build import Build
     from kit.ship.dry_run import DryRun
     from kit.ship.ledger import Entry
+    from kit.ship.status import Allowance
     from kit.train.run import Run
 
 
@@ -52,19 +55,49 @@ def describe_build(build: "Build") -> str:
 def describe_dry_run(result: "DryRun") -> str:
     lines = [
         f"{result.files} files in {result.seconds:.1f} s, with {result.peak_memory_mb:.0f} MB at the peak",
-        *(f"Could not read {name}; its rows were filled" for name in result.unreadable),
+        *(f"Could not score {name}; its rows were filled" for name in result.unreadable),
+        *(f"Dropped {what}" for what in result.dropped),
         f"Projected time on Kaggle: {result.projected_seconds / 60:.1f} of {result.limit_seconds / 60:g} min, "
-        f"taking its CPU to be {result.slowdown:.1f} times as slow as this one",
+        f"with its CPU {result.basis}",
         f"Failed. {result.failure}" if result.failure else "Passed",
     ]
     return "\n".join(lines)
 
 
 def describe_entry(entry: "Entry") -> str:
-    private = f", private {entry.verdict.private_score}" if entry.verdict.private_score else ""
-    return f"Score on the {entry.leaderboard} leaderboard: public {entry.verdict.public_score}{private}"
+    if entry.state == "pending":
+        return f"Submitted as {entry.tag}. `birdclef status` shows its score when it has one."
+    return f"Score on the {entry.leaderboard} leaderboard: {describe_outcome(entry)}"
+
+
+def describe_outcome(entry: "Entry") -> str:
+    verdict = entry.verdict
+    if entry.state == "scored":
+        return f"public {verdict.public_score}" + (
+            f", private {verdict.private_score}" if verdict.private_score else ""
+        )
+    return {"failed": f"failed: {verdict.error}", "sending": "not confirmed"}.get(entry.state, entry.state)
+
+
+def describe_ledger(entries: "Sequence[Entry]", allowances: "Sequence[Allowance]") -> str:
+    lines = []
+    for entry in entries:
+        lines.append(f"{entry.created:%Y-%m-%d %H:%M} UTC  {entry.leaderboard}  {entry.tag}  {describe_outcome(entry)}")
+        shares: dict[str, float] = defaultdict(float)
+        for member in entry.members:
+            name = f"{member.run} ({'int8' if member.original else 'f32'})"
+            shares[name] += member.weight / sum(member.weight for member in entry.members)
+        lines.append("    " + ", ".join(f"{share:.0%} {name}" for name, share in shares.items()))
+    lines = lines or ["No submissions have been made from this folder."]
+    for allowance in allowances:
+        left = allowance.error or f"{allowance.submissions_left} submissions left today"
+        lines.append(f"{allowance.competition} on the {allowance.leaderboard} leaderboard: {left}")
+    return "\n".join(lines)
 
 
 def entry_values(entry: "Entry") -> dict[str, Any]:
-    scores = entry.verdict.model_dump(exclude={"error"})
-    return {name: text and float(text) for name, text in scores.items()} | {"tag": entry.tag}
+    scores = {name: text and float(text) for name, text in entry.verdict.model_dump(exclude={"error"}).items()}
+    details = entry.model_dump(
+        mode="json", include={"tag", "state", "created", "leaderboard", "competition", "members"}
+    )
+    return scores | details | ({"error": entry.verdict.error} if entry.verdict.error else {})

@@ -11,6 +11,7 @@ from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE
 from kit.runtime.errors import InputError
 from kit.ship.build import Build, is_build, open_build
+from kit.ship.leaderboard import Leaderboard, Scoreboard
 
 SETTINGS_FILE = Path("birdclef.toml")
 RUNS_FOLDER = Path("runs")
@@ -34,10 +35,14 @@ class Settings(Document):
     def rules(self) -> Competition:
         return load_competition(self.competition or DEFAULT_COMPETITION)
 
-    def data_folder(self) -> DataFolder:
+    @property
+    def data_root(self) -> Path:
         if self.data is None:
             raise InputError(f'No competition folder is given. Use --data, or put data = "PATH" in {SETTINGS_FILE}.')
-        return DataFolder(self.data, self.rules())
+        return self.data
+
+    def data_folder(self) -> DataFolder:
+        return DataFolder(self.data_root, self.rules())
 
     def data_for(self, build: Build) -> DataFolder:
         """The data and the competition default to those that the build was made with."""
@@ -50,14 +55,32 @@ class Settings(Document):
             raise InputError(f"{self.build}: was not built for the rules in {self.competition}. Build it again.")
         return build
 
+    def current_data(self) -> DataFolder:
+        """The folder for a build that may be missing or stale."""
+        return self.data_for(open_build(self.build)) if is_build(self.build) else self.data_folder()
+
     def current_build(self, wheels: bool) -> Build:
         """The build, made again if it is missing or stale. The plan defaults to the one that it was made from."""
         from kit.ship.builder import fresh_build
 
-        if not is_build(self.build):
-            return fresh_build(self.plan_path, self.data_folder(), self.build, wheels)
-        old = open_build(self.build)
-        return fresh_build(self.plan or old.recorded_path(old.record.plan), self.data_for(old), self.build, wheels)
+        old = open_build(self.build) if is_build(self.build) else None
+        plan = old.recorded_path(old.record.plan) if old and not self.plan else self.plan_path
+        return fresh_build(plan, self.current_data(), self.build, wheels)
+
+    def board(self, data: DataFolder) -> Leaderboard:
+        from kit.ship.kaggle_board import KaggleBoard
+        from kit.ship.local_board import LocalBoard
+
+        return LocalBoard(data) if self.leaderboard == "local" else KaggleBoard(data.competition.slug)
+
+    def scoreboard(self, name: str, slug: str, account: str | None) -> Scoreboard:
+        """A board that the ledger names. A local one that has no `account` yet is that of the data."""
+        from kit.ship.kaggle_board import KaggleBoard
+        from kit.ship.local_board import LocalBoard, LocalScoreboard
+
+        if name == "kaggle":
+            return KaggleBoard(slug)
+        return LocalScoreboard(account, self.rules().daily_submissions) if account else LocalBoard(self.current_data())
 
 
 def require_csv_out(out: Path, competition: Competition) -> None:

@@ -1,12 +1,15 @@
 """Progress bars. They go to stderr, and only when it is a terminal."""
 
 import io
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
 from typing import TypeVar
 
 from rich.console import Console
+from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 T = TypeVar("T")
@@ -18,6 +21,19 @@ def track(items: Iterable[T], description: str, total: int | None = None, comple
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         yield from progress.track(items, total, completed, description=description)
+
+
+@contextmanager
+def watching_size(path: Path) -> Iterator[None]:
+    """Show how far a file has grown, also while `sys.stderr` is redirected."""
+
+    def describe() -> str:
+        with suppress(FileNotFoundError):
+            return f"{path.stat().st_size / 1e6:,.0f} MB"
+        return ""
+
+    with Live(console=Console(file=sys.stderr), get_renderable=describe, transient=True, redirect_stdout=False):
+        yield
 
 
 @contextmanager

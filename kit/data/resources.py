@@ -1,4 +1,4 @@
-"""Where the kit's own files lie: shipped recipes, competitions and template, and the user's cache."""
+"""Where the kit's own files lie: shipped recipes, competitions and template, and the user's state and cache."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,7 @@ import platformdirs
 from kit.runtime.errors import InputError
 from kit.runtime.files import file_sha256
 
+STATE_FOLDER = Path(".birdclef")
 PACKAGE = Path(__file__).parents[1]
 # The wheel carries these folders inside the package; a checkout has them beside it.
 SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent

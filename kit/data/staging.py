@@ -1,13 +1,17 @@
-"""Folders that appear whole or not at all."""
+"""Folders that appear whole or not at all, and work that two commands must not do at once."""
 
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from kit.data.documents import fingerprint
 from kit.data.resources import cache_folder
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -22,6 +26,19 @@ def staged_folder(target: Path) -> Iterator[Path]:
         if target.exists():
             target.rename(Path(scratch, "old"))
         draft.rename(target)
+
+
+@contextmanager
+def exclusively(activity: str) -> Iterator[None]:
+    """Wait until none of this user's other commands, in any folder, is at the same activity."""
+    lock = FileLock(cache_folder() / "locks" / fingerprint(activity))
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Waiting for another command that is %s", activity)
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:

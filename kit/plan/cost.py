@@ -5,7 +5,8 @@ from pathlib import Path
 
 from kit.data.competition import Competition
 from kit.data.documents import Document
-from kit.plan.machine import ask_capped_python, kaggle_machine
+from kit.plan.machine import ask_capped_python
+from kit.plan.speed import Slowdown, Speed
 from kit.runtime.job import SCORING_SHARE
 
 
@@ -16,16 +17,13 @@ class ModelCost(Document):
 
 
 class Timings(Document):
-    gflops: float
+    speed: Speed
     models: list[ModelCost]
 
-    @property
-    def slowdown(self) -> float:
-        """How many times longer Kaggle should take. It is never assumed to be the faster machine."""
-        return max(1.0, self.gflops / kaggle_machine().gflops)
 
-    def project(self, start_up_s: float, window_s: float, competition: Competition) -> float:
-        return self.slowdown * (start_up_s + window_s * competition.hidden_windows)
+def project(slowdown: Slowdown, start_up_s: float, window_s: float, competition: Competition) -> float:
+    """The hidden set's seconds on Kaggle, from the times on this machine."""
+    return slowdown.factor * (start_up_s + window_s * competition.hidden_windows)
 
 
 def measure(models: Sequence[Path] = (), audio: Sequence[Path] = (), classes: Sequence[str] = ()) -> Timings:
@@ -35,5 +33,5 @@ def measure(models: Sequence[Path] = (), audio: Sequence[Path] = (), classes: Se
 
 
 def fits(projected_s: float, limit_s: float) -> bool:
-    """Whether the notebook would end before it has to stop taking files."""
+    """Whether the notebook would end before it has to give work up."""
     return projected_s <= SCORING_SHARE * limit_s

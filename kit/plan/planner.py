@@ -7,12 +7,13 @@ from pathlib import Path
 
 from kit.data.folder import DataFolder
 from kit.export.models import Int8Refused, Precision, export_run
-from kit.plan.cost import ModelCost, fits, measure
+from kit.plan.cost import ModelCost, fits, measure, project
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import Plan, PlanMember
+from kit.plan.speed import kaggle_slowdown
 from kit.runtime.errors import KitError
-from kit.train.run import Run, open_run
+from kit.train.run import Run, comparable_aucs, open_run
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_a
     }
     log.info("Timing the models")
     timings = measure(list(exports.values()), data.other_audio(2 * kaggle_machine().cores), data.classes)
-    costs = dict(zip(exports, timings.models, strict=True))
+    costs, slowdown = dict(zip(exports, timings.models, strict=True)), kaggle_slowdown(timings.speed)
     candidates = [
         fastest_candidate(run, auc, costs[run.folder, "f32"], costs.get((run.folder, "int8")))
         for run, auc in zip(runs, comparable_aucs(runs), strict=True)
@@ -50,7 +51,7 @@ def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_a
         folds = [candidate.cost for candidate in chosen for _ in candidate.run.record.weights]
         front_ends = {candidate.run.record.recipe.mel: candidate.cost.front_end_s for candidate in chosen}
         window_s = sum(front_ends.values()) + sum(cost.network_s for cost in folds)
-        return timings.project(sum(cost.load_s for cost in folds), window_s, data.competition)
+        return project(slowdown, sum(cost.load_s for cost in folds), window_s, data.competition)
 
     chosen: list[Candidate] = []
     for candidate in candidates if keep_all else sorted(candidates, key=lambda candidate: -(candidate.auc or 0)):
@@ -89,12 +90,3 @@ def fastest_candidate(run: Run, auc: float | None, f32: ModelCost, int8: ModelCo
     if int8:
         log.info("%s stays in float32, since INT8 gains too little on this CPU", run.folder)
     return Candidate(run, "f32", f32, auc)
-
-
-def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:
-    """The best kind of validation that every run has. Recordings score far higher than soundscapes, so no mix."""
-    for kind in ("soundscape_auc", "out_of_fold_auc"):
-        aucs = [getattr(run.record.metrics, kind) for run in runs]
-        if None not in aucs:
-            return [round(auc, 4) for auc in aucs]
-    return [None] * len(runs)

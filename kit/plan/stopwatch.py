@@ -4,7 +4,6 @@ import json
 import sys
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,32 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from kit.runtime.ensemble import Member, score_files, usable_cores
-from kit.runtime.network import Graph, Network, import_openvino
-
-CHANNELS = 128
-SIDE = 32
-LAYERS = 20
-TRIALS = 5
-
-
-def measure_gflops() -> float:
-    """The rate of float32 convolutions on all usable cores, at its best in a few trials.
-
-    Not matrix products: OpenVINO gives those to a library that ignores the cap on the instruction set.
-    """
-    openvino, cores = import_openvino(), usable_cores()
-    image = np.ones((1, CHANNELS, SIDE, SIDE), np.float32)
-    kernel = np.full((CHANNELS, CHANNELS, 3, 3), 1 / (9 * CHANNELS), np.float32)
-    layer = parameter = openvino.opset13.parameter(image.shape, np.float32)
-    for _ in range(LAYERS):
-        layer = openvino.opset13.convolution(layer, kernel, [1, 1], [1, 1], [1, 1], [1, 1])
-    graph, seconds = Graph(openvino.Model([layer], [parameter])), []
-    with ThreadPoolExecutor(cores) as pool:
-        for _ in range(TRIALS):
-            started = time.perf_counter()
-            list(pool.map(graph, [image] * cores))
-            seconds.append(time.perf_counter() - started)
-    return cores * LAYERS * 2 * kernel.size * SIDE**2 / min(seconds) / 1e9
+from kit.runtime.network import Network
+from kit.runtime.workload import measure_speed
 
 
 def seconds_per_window(paths: Sequence[Path], member: Member) -> float:
@@ -45,7 +20,7 @@ def seconds_per_window(paths: Sequence[Path], member: Member) -> float:
     paths, trials = list(islice(cycle(paths), 2 * usable_cores())), []
     for _ in range(2):
         started = time.perf_counter()
-        windows = sum(file.scores_kwc.shape[1] for file in score_files(paths, [member]) if file.scores_kwc is not None)
+        windows = sum(file.windows for file in score_files(paths, [member]))
         trials.append((time.perf_counter() - started) / windows)
     return min(trials)
 
@@ -65,4 +40,4 @@ if __name__ == "__main__":
     request = json.loads(Path(sys.argv[1]).read_bytes())
     audio = [Path(path) for path in request["audio"]]
     models = [time_model(Path(folder), audio, request["classes"]) for folder in request["models"]]
-    print(json.dumps({"gflops": measure_gflops(), "models": models}))
+    print(json.dumps({"speed": measure_speed(), "models": models}))

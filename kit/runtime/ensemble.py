@@ -1,21 +1,23 @@
-"""Scoring files with several members. Axes: k members, w windows, c classes."""
+"""Scoring files with several members. Axes: w windows, m mel bands, f frames, c classes."""
 
-import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from threading import Event, Semaphore
+from typing import Any
 
 import numpy as np
 
 from kit.runtime.audio import Floats, UnreadableAudio
+from kit.runtime.crew import Crew
 from kit.runtime.mel import MelSpec
 from kit.runtime.tiles import Piece, read_pieces
 
 CORES_VARIABLE = "BIRDCLEF_CORES"
+DECODING = "decoding"
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,14 @@ class Member:
 
 @dataclass(frozen=True)
 class FileScores:
-    """A file's probabilities; or the error that it gave; or neither, when there was no time left for it."""
-
     path: Path
-    scores_kwc: Floats | None = None
+    scores: dict[int, Floats] = field(default_factory=dict)  # (w, c) of each member that heard it, by its number
     error: str | None = None
+    timings: list[tuple[Hashable, float]] = field(default_factory=list)  # of DECODING, a MelSpec or a member's number
+
+    @property
+    def windows(self) -> int:
+        return len(next(iter(self.scores.values()), ()))
 
 
 def usable_cores() -> int:
@@ -45,45 +50,47 @@ def usable_cores() -> int:
     return min(cores, int(os.environ.get(CORES_VARIABLE, cores)))
 
 
-def score_files(paths: Sequence[Path], members: Sequence[Member], deadline: float = math.inf) -> Iterator[FileScores]:
-    """Yield each file's scores, in order. No file is begun after `deadline`, a `time.monotonic()` reading.
+def score_files(paths: Sequence[Path], members: Sequence[Member]) -> Iterator[FileScores]:
+    """Yield each file's scores from every member, in order, however long that takes."""
+    with Crew(usable_cores()) as crew:
+        yield from crew.conduct(partial(score_file, crew, dict(enumerate(members))), paths)
 
-    Readers decode files, and hand the pieces to one worker for each core. So one file keeps the cores as busy as
-    many do, and only a few pieces are in memory.
+
+def score_file(crew: Crew, members: Mapping[int, Member], path: Path) -> FileScores:
+    """Each piece is encoded by whichever thread is free, so one file keeps the cores as busy as many do.
+
+    Decoding a piece queues behind encoding the one before, so only a few are in memory.
     """
-    cores, specs = usable_cores(), {member.mel for member in members}
-    vacancies, abandoned = Semaphore(2 * cores), Event()
+    timings: list[tuple[Hashable, float]] = []
 
-    def encode(piece: Piece) -> list[Floats]:
-        try:
-            tiles = {spec: piece.tiles(spec) for spec in specs}
-            return [member.encode(tiles[member.mel]) for member in members]
-        finally:
-            vacancies.release()
+    def timed(part: Hashable, step: Callable[..., Any], *arguments: object) -> Any:
+        crew.check_in()
+        started = time.monotonic()
+        result = step(*arguments)
+        timings.append((part, time.monotonic() - started))
+        return result
 
-    def score(path: Path) -> FileScores:
-        if time.monotonic() > deadline:
-            return FileScores(path)
-        jobs = []
-        try:
-            for piece in read_pieces(path):
-                if abandoned.is_set():
-                    return FileScores(path)
-                vacancies.acquire()
-                jobs.append(workers.submit(encode, piece))
-        except UnreadableAudio as error:
-            return FileScores(path, error=str(error))
-        features = zip(*(job.result() for job in jobs), strict=True)
-        scores = [member.classify(np.concatenate(parts)) for member, parts in zip(members, features, strict=True)]
-        return FileScores(path, np.stack(scores))
+    def encode(piece: Piece) -> dict[int, Floats]:
+        tiles = {spec: timed(spec, piece.tiles, spec) for spec in {member.mel for member in members.values()}}
+        return {number: timed(number, member.encode, tiles[member.mel]) for number, member in members.items()}
 
-    with ThreadPoolExecutor(cores) as workers, ThreadPoolExecutor(cores) as readers:
-        try:
-            yield from readers.map(score, paths)
-        finally:
-            abandoned.set()  # after Ctrl-C or an error, the pools must not wait for the rest of a long file
+    def classify(features: Sequence[dict[int, Floats]]) -> dict[int, Floats]:
+        return {
+            number: timed(number, member.classify, np.concatenate([piece[number] for piece in features]))
+            for number, member in members.items()
+        }
 
-
-def blend(scores_kwc: Floats, members: Sequence[Member]) -> Floats:
-    """The weighted mean of the members' probabilities."""
-    return np.average(scores_kwc, axis=0, weights=[member.weight for member in members]).astype(np.float32)
+    pieces = read_pieces(path)
+    jobs: list[Future[dict[int, Floats]]] = []
+    try:
+        while piece := crew.run(partial(timed, DECODING, next, pieces, None)):
+            jobs.append(crew.start(partial(encode, piece)))
+        scores = crew.run(partial(classify, [crew.finish(job) for job in jobs]))
+        if not all(np.isfinite(scores_wc).all() for scores_wc in scores.values()):
+            raise UnreadableAudio(path, "its scores are not numbers")
+    except UnreadableAudio as error:
+        return FileScores(path, error=str(error))
+    finally:
+        for job in jobs:
+            job.cancel()
+    return FileScores(path, scores, timings=timings)

@@ -1,4 +1,4 @@
-"""What the notebook does: find the inputs, score the test soundscapes, and write submission.csv."""
+"""What the notebook does: find the inputs, score the test soundscapes in time, and write submission.csv."""
 
 import json
 import os
@@ -9,10 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from kit.runtime.agreement import COMPARED_WINDOWS, MAX_AUC_LOSS, compare_networks, sample_tiles, split_audio
 from kit.runtime.audio import list_audio
-from kit.runtime.ensemble import FileScores, Member, score_files, usable_cores
+from kit.runtime.commit_run import log_speed, recheck_int8
+from kit.runtime.crew import Crew
+from kit.runtime.ensemble import FileScores, usable_cores
 from kit.runtime.errors import KitError
+from kit.runtime.guard import Guard
+from kit.runtime.lengths import Lengths
 from kit.runtime.mounts import (
     INPUT_VARIABLE,
     MODELS_FOLDER,
@@ -28,34 +31,17 @@ from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
 BUDGET_VARIABLE = "BIRDCLEF_BUDGET_S"
 SUBMISSION_FILE = "submission.csv"
 REPORT_FILE = "report.json"
-SCORING_SHARE = 0.95  # of the time limit; the rest is for the files in progress and the CSV
+SCORING_SHARE = 0.95  # of the time limit; the rest is for the CSV, and for what Kaggle does around the notebook
+LEAST_MARGIN_S = 1.0
+FINAL_WRITES = 4  # blending and writing the final CSV is allowed the time of this many first ones
 REHEARSAL_FILES = 4
-RECHECK_LIMIT = MAX_AUC_LOSS + 0.001  # so that another CPU's rounding does not fail a model that only just passed
 
 
-def score_and_log(paths: Sequence[Path], members: Sequence[Member], deadline: float) -> list[FileScores]:
-    files = []
-    for file in score_files(paths, members, deadline):
-        files.append(file)
-        if file.error:
-            print(file.error, flush=True)
-        if len(files) % 50 == 0:
-            print(f"{len(files)} of {len(paths)} files", flush=True)
-    if all(file.error for file in files):
-        raise KitError(f"None of the {len(paths)} audio files found could be scored. Check the competition's data.")
-    return files
-
-
-def recheck_int8(entry: dict[str, Any], models: Path, paths: Sequence[Path], classes: Sequence[str]) -> None:
-    """Compare a member with its float32 original on this CPU, which is not the one that it was planned on."""
-    original, quantized = (Network(models / entry[key], classes) for key in ("original", "model"))
-    if not (files_wmf := sample_tiles(paths, original.mel, COMPARED_WINDOWS)):
-        raise KitError(f"{entry['run']}: there is no usable audio to check its INT8 on. Check the competition's data.")
-    loss = compare_networks(original, quantized, files_wmf)
-    finding = f"{entry['run']}: on this CPU and {len(files_wmf)} files, INT8 loses an estimated {loss:.4f} AUC"
-    if loss > RECHECK_LIMIT:
-        raise KitError(f"{finding}, where {RECHECK_LIMIT} is allowed. Plan with --precision f32, and build again.")
-    print(finding, flush=True)
+def timed_crew(started: float, budget_s: float) -> Crew:
+    """The short times are for a dry run's small budget. Under a competition's, a step hangs after 60 s."""
+    margin_s = max(LEAST_MARGIN_S, (1 - SCORING_SHARE) * budget_s)
+    patience_s = min(max(budget_s / 5, 2), 60)
+    return Crew(usable_cores(), patience_s, started + budget_s - margin_s, grace_s=min(margin_s / 2, patience_s))
 
 
 def write_submission(plan: dict[str, Any], started: float) -> None:
@@ -66,38 +52,60 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
 
     data = find_competition(input_root, competition["slug"])
     sample = pd.read_csv(data / layout["sample"], index_col=0, dtype=str)
-    classes = [name.strip() for name in sample.columns]
+    classes, sample_rows = [name.strip() for name in sample.columns], sample.index.dropna().tolist()
     if unknown := sorted(set(classes) - set(plan["classes"])):
         raise KitError(f"{data / layout['sample']}: the models do not know {unknown}. Build for this competition.")
-
     dataset = find_dataset(input_root, plan["manifest_sha256"])
     verify_dataset(dataset)
     provide_openvino(dataset, plan["openvino"])
-    models = dataset / MODELS_FOLDER
-    members = [Network(models / entry["model"], classes).as_member(entry["weight"]) for entry in plan["members"]]
-    ready = time.monotonic()
-    print(f"{len(members)} models ready on {usable_cores()} cores after {ready - started:.1f} s", flush=True)
-
     test_paths = list_audio(data / layout["test"])
-    if not test_paths:
-        # A commit run. It is the only run that shows a log, so it should meet whatever can go wrong.
-        print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
-        if quantized := [entry for entry in plan["members"] if entry["original"]]:
-            _, compared = split_audio(data, layout)
-            for entry in quantized:
-                recheck_int8(entry, models, compared, classes)
     paths = test_paths or rehearsal_audio(data, layout, REHEARSAL_FILES)
-    files = score_and_log(paths, members, started + SCORING_SHARE * budget_s)
-    table = score_table(files, members, classes)
-    rows = expected_rows(files if test_paths else [], sample.index.dropna().tolist(), competition["test_windows"])
-    write_table(fill_rows(table, rows), Path(SUBMISSION_FILE))
 
+    def write(files: Sequence[FileScores], table: pd.DataFrame) -> None:
+        windows = {file.path: lengths.rows(file) for file in files if test_paths}
+        write_table(fill_rows(table, expected_rows(windows, sample_rows)), Path(SUBMISSION_FILE))
+
+    with timed_crew(started, budget_s) as crew:
+        lengths = Lengths(crew, paths, competition["test_windows"], wait_s=crew.grace_s / 2)
+        if test_paths:
+            writing = time.monotonic()
+            write([FileScores(path) for path in paths], score_table([], [], classes))
+            crew.deadline -= FINAL_WRITES * (time.monotonic() - writing)
+
+        networks = [Network(dataset / MODELS_FOLDER / entry["model"], classes) for entry in plan["members"]]
+        members = [network.as_member(entry["weight"]) for network, entry in zip(networks, plan["members"], strict=True)]
+        print(f"{len(members)} models ready on {crew.size} cores after {time.monotonic() - started:.1f} s", flush=True)
+        if not test_paths:
+            print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
+            log_speed()
+            recheck_int8(plan, networks, dataset / MODELS_FOLDER, data)
+        ready = time.monotonic()
+        files = (guard := Guard(crew, members, lengths)).score()
+        if all(file.error for file in files):
+            raise KitError(f"None of the {len(files)} audio files found could be scored. Check the competition's data.")
+        write(files, score_table(files, members, classes))
+    write_report(guard, [entry["run"] for entry in plan["members"]], time.monotonic() - ready)
+
+
+def write_report(guard: Guard, runs: Sequence[str], scoring_s: float) -> None:
+    """For the log, and for the dry run."""
+    files, incomplete = guard.files.values(), [guard.files[path] for path in guard.incomplete()]
+    unscored = sum(not file.scores for file in incomplete)
+    dropped = [f"{unscored} of {len(files)} files, whose rows were filled"] if unscored else []
+    for number, run in enumerate(runs):
+        if lacking := sum(number not in file.scores for file in incomplete) - unscored:
+            dropped.append(f"member {number + 1} ({run}) on {lacking} of {len(files)} files")
+    windows, unreadable = sum(file.windows for file in files), [file.path.name for file in files if file.error]
     report = {
         "files": len(files),
-        "windows": len(table),
-        "scoring_seconds": time.monotonic() - ready,
-        "unreadable": [file.path.name for file in files if file.error],
-        "out_of_time": sum(file.scores_kwc is None and not file.error for file in files),
+        "windows": windows,
+        "scoring_seconds": scoring_s,
+        "full_window_seconds": guard.pace.cost(range(len(runs))) / guard.crew.size if dropped else None,
+        "unreadable": unreadable,
+        "out_of_time": unscored,
+        "dropped": dropped,
     }
     Path(REPORT_FILE).write_text(json.dumps(report), encoding="utf-8")
-    print(f"Wrote {len(rows)} rows to {SUBMISSION_FILE}: {report}", flush=True)
+    for what in dropped:
+        print(f"Dropped for lack of time: {what}", flush=True)
+    print(f"Wrote {SUBMISSION_FILE}: {windows} windows scored, {len(unreadable)} files failed", flush=True)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from types import ModuleType
 from typing import Any
 
@@ -50,16 +50,17 @@ class Graph:
             "ENABLE_HYPER_THREADING": True,
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = openvino_core().compile_model(model, "CPU", settings)
+        self.compiled = openvino_core().compile_model(model, "CPU", settings)
         self.idle_requests: SimpleQueue[Any] = SimpleQueue()
-        for _ in range(cores):
-            self.idle_requests.put(compiled.create_infer_request())
-        self.shape = [max(1, size.get_min_length()) for size in compiled.input().get_partial_shape()]
+        self.shape = [max(1, size.get_min_length()) for size in self.compiled.input().get_partial_shape()]
         # OpenVINO's bindings set up numpy in their first call, and deadlock if a second thread joins in then.
         self(np.ones(self.shape, np.float32))
 
     def __call__(self, values: Floats) -> Floats:
-        request = self.idle_requests.get()
+        try:
+            request = self.idle_requests.get_nowait()
+        except Empty:  # never wait for one, since a thread that hangs keeps its own
+            request = self.compiled.create_infer_request()
         try:
             return request.infer(values, share_inputs=True)[0]
         finally:
@@ -79,7 +80,7 @@ class Network:
         """Compile an exported model, with its outputs in the order of `classes`."""
         card = json.loads((folder / CARD_FILE).read_bytes())
         self.mel, self.reach = MelSpec(**card["mel"]), card.get("reach", sys.maxsize)
-        self.columns = [card["classes"].index(name) for name in classes]
+        self.classes, self.columns = classes, [card["classes"].index(name) for name in classes]
         self.encoder = Graph(folder / ENCODER_FILE)
         self.head = Graph(folder / HEAD_FILE)
 

@@ -1,14 +1,15 @@
 """The submission table: its rows, and the CSV."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from kit.runtime.audio import WINDOW_S
-from kit.runtime.ensemble import FileScores, Member, blend, score_files
+from kit.runtime.blend import blend
+from kit.runtime.ensemble import FileScores, Member, score_files
 from kit.runtime.files import replacing
 
 
@@ -23,29 +24,27 @@ def row_stem(row_id: str) -> str:
 
 def score_table(files: Iterable[FileScores], members: Sequence[Member], classes: Sequence[str]) -> pd.DataFrame:
     """The blend, with a row for each window that was scored."""
-    rows, blocks = [], [np.empty((0, len(classes)), np.float32)]
-    for file in files:
-        if file.scores_kwc is not None:
-            blocks.append(blend(file.scores_kwc, members))
-            rows += row_ids(file.path, len(blocks[-1]))
-    return pd.DataFrame(np.concatenate(blocks), pd.Index(rows, name="row_id"), list(classes))
+    scored = [file for file in files if file.scores]
+    rows = [row for file in scored for row in row_ids(file.path, file.windows)]
+    scores_wc = blend(scored, members) if scored else np.empty((0, len(classes)), np.float32)
+    return pd.DataFrame(scores_wc, pd.Index(rows, name="row_id"), list(classes))
 
 
 def score_alone(member: Member, paths: Sequence[Path], classes: Sequence[str]) -> pd.DataFrame:
     return score_table(score_files(paths, [member]), [member], classes)
 
 
-def expected_rows(files: Sequence[FileScores], sample_rows: Sequence[str], usual_windows: int) -> list[str]:
+def expected_rows(windows: Mapping[Path, int], sample_rows: Sequence[str]) -> list[str]:
     """The sample submission's rows when it covers every file; otherwise the rows that the files' lengths give."""
-    if {file.path.stem for file in files} <= {row_stem(row) for row in sample_rows}:
+    if {path.stem for path in windows} <= {row_stem(row) for row in sample_rows}:
         return list(sample_rows)
-    lengths = [usual_windows if file.scores_kwc is None else file.scores_kwc.shape[1] for file in files]
-    return [row for file, windows in zip(files, lengths, strict=True) for row in row_ids(file.path, windows)]
+    return list(dict.fromkeys(row for path, count in windows.items() for row in row_ids(path, count)))
 
 
 def fill_rows(table: pd.DataFrame, rows: Sequence[str]) -> pd.DataFrame:
-    """Exactly `rows`. One without a score gets each class's median, the middle of the ranking."""
-    return table[~table.index.duplicated()].reindex(list(rows)).fillna(table.median()).fillna(0.0)
+    """Exactly `rows`. One without a score gets each class's mean: the chance of a call, when nothing is known."""
+    filled = table[~table.index.duplicated()].reindex(list(rows))
+    return filled.fillna(table.mean().fillna(1 / (1 + table.shape[1])))
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

@@ -1,6 +1,8 @@
 """A build's folder: a Kaggle dataset, the notebook that runs it, and a record of both."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from kit.data.competition import Competition
@@ -44,6 +46,15 @@ class Build:
     @property
     def dataset(self) -> Path:
         return self.folder / DATASET_FOLDER
+
+    @cached_property
+    def notebook_sha256(self) -> str:
+        return file_sha256(self.notebook)
+
+    def dataset_files(self) -> dict[str, int]:
+        """The size of the manifest and of each file that it lists."""
+        names = [MANIFEST_FILE, *json.loads((self.dataset / MANIFEST_FILE).read_bytes())["files"]]
+        return {name: (self.dataset / name).stat().st_size for name in names}
 
     def recorded_path(self, stored: str) -> Path:
         return (self.folder / stored).resolve()

@@ -5,11 +5,12 @@ import logging
 import shutil
 from collections.abc import Sequence
 from fnmatch import fnmatch
+from operator import itemgetter
 from pathlib import Path
 
 from kit.data.documents import fingerprint, write_json, write_text
 from kit.data.folder import DataFolder
-from kit.data.staging import staged_folder
+from kit.data.staging import exclusively, staged_folder
 from kit.export.models import Int8Refused, Precision, export_run, int8_method, model_keys
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
@@ -29,7 +30,7 @@ from kit.ship.build import (
 )
 from kit.ship.notebook import render_notebook
 from kit.ship.wheels import kaggle_wheels
-from kit.train.run import Run, open_run
+from kit.train.run import Run, comparable_aucs, open_run
 
 log = logging.getLogger(__name__)
 
@@ -61,14 +62,15 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
 
 def fresh_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool) -> Build:
     """The build in `out`, made again first if the plan, a run, the classes or the kit has changed."""
-    if is_build(out):
-        build = open_build(out)
-        is_current = build.record.sources == _sources(_resolve(plan_path, data)[1], data)
-        if is_current and (build.record.has_wheels or not wheels):
-            return build
-        wheels = wheels or build.record.has_wheels
-    log.info("%s is missing or stale; building it from %s", out, plan_path)
-    return make_build(plan_path, data, out, wheels)
+    with exclusively(f"building {out.resolve()}"):
+        if is_build(out):
+            build = open_build(out)
+            is_current = build.record.sources == _sources(_resolve(plan_path, data)[1], data)
+            if is_current and (build.record.has_wheels or not wheels):
+                return build
+            wheels = wheels or build.record.has_wheels
+        log.info("%s is missing or stale; building it from %s", out, plan_path)
+        return make_build(plan_path, data, out, wheels)
 
 
 def _require_replaceable(out: Path) -> None:
@@ -79,17 +81,22 @@ def _require_replaceable(out: Path) -> None:
 
 
 def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[tuple[Run, Precision]], list[BuiltMember]]:
-    """The plan's runs with their precisions, and their models. A run's folds share its weight."""
-    runs, members = [], []
-    for entry in read_plan(plan_path).members:
-        runs.append((run := open_run(entry.run), entry.precision))
+    """The plan's runs with their precisions, and their models. A run's folds share its weight.
+
+    The guard gives up the last model first. So the heaviest and then the best validated run leads, and a run's further
+    folds, which add less than another run does, follow every run's first.
+    """
+    entries = read_plan(plan_path).members
+    runs, ranked = [open_run(entry.run) for entry in entries], []
+    for entry, run, auc in zip(entries, runs, comparable_aucs(runs), strict=True):
         run.require_classes(data.classes)
         name, weight = run.folder.resolve().name, entry.weight / len(run.record.weights)
-        for key, original in zip(model_keys(run, data, entry.precision), model_keys(run, data, "f32"), strict=True):
-            members.append(
-                BuiltMember(run=name, model=key, weight=weight, original=None if key == original else original)
-            )
-    return runs, members
+        keys = zip(model_keys(run, data, entry.precision), model_keys(run, data, "f32"), strict=True)
+        for fold, (key, original) in enumerate(keys):
+            member = BuiltMember(run=name, model=key, weight=weight, original=None if key == original else original)
+            ranked.append(((fold, -entry.weight, -(auc or 0)), member))
+    members = [member for _, member in sorted(ranked, key=itemgetter(0))]
+    return [(run, entry.precision) for run, entry in zip(runs, entries, strict=True)], members
 
 
 def _export(run: Run, precision: Precision, data: DataFolder, plan_path: Path) -> list[Path]:

@@ -4,15 +4,34 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from kit.data.documents import Artefact, read_json, write_json
 from kit.data.folder import DataFolder
-from kit.plan.cost import fits, measure
-from kit.runtime.errors import InputError
+from kit.data.resources import STATE_FOLDER
+from kit.plan.cost import fits, measure, project
+from kit.plan.speed import Slowdown, Speed, kaggle_slowdown
+from kit.runtime.errors import InputError, KitError
 from kit.ship.build import Build
 from kit.ship.execute import execute_notebook
 
 log = logging.getLogger(__name__)
 
 OTHER_FILES = 16
+FIX = "Plan fewer or smaller members."
+
+
+class Rehearsal(Artefact):
+    """A notebook's times on this machine. They are kept, and projected anew as Kaggle's speed becomes known."""
+
+    start_up_s: float
+    window_s: float
+    speed: Speed
+
+
+@dataclass(frozen=True)
+class Projection:
+    seconds: float
+    slowdown: Slowdown
+    failure: str | None
 
 
 @dataclass(frozen=True)
@@ -22,13 +41,17 @@ class DryRun:
     peak_memory_mb: float
     unreadable: list[str]
     degraded: bool
+    dropped: list[str]
     slowdown: float
+    basis: str  # of the slowdown, in words
     projected_seconds: float
     limit_seconds: float
     failure: str | None
 
 
-def dry_run(build: Build, data: DataFolder, budget_s: float | None = None, out: Path | None = None) -> DryRun:
+def dry_run(
+    build: Build, data: DataFolder, budget_s: float | None = None, out: Path | None = None, state: Path = STATE_FOLDER
+) -> DryRun:
     """Run on the folder's test soundscapes, or else on a few other files, with `budget_s` as this run's limit."""
     competition = build.record.competition
     if unknown := sorted(set(data.classes) - set(build.record.classes)):
@@ -36,28 +59,52 @@ def dry_run(build: Build, data: DataFolder, budget_s: float | None = None, out: 
     audio = data.test_soundscapes() or data.other_audio(OTHER_FILES)
     log.info("Running the notebook on %d files", len(audio))
     run = execute_notebook(build, data, audio, budget_s or competition.limit_s, out)
-    timings = measure()
-    window_s = run.scoring_seconds / max(1, run.windows)
-    projected_s = timings.project(run.seconds - run.scoring_seconds, window_s, competition)
+    window_s = run.full_window_seconds or run.scoring_seconds / max(1, run.windows)
+    rehearsal = Rehearsal(start_up_s=run.seconds - run.scoring_seconds, window_s=window_s, speed=measure().speed)
+    projection, degraded = _project(rehearsal, build), bool(run.dropped or run.out_of_time)
+    if not degraded:
+        write_json(_record_path(build, state), rehearsal)
 
-    failure = None
-    if run.out_of_time:
-        failure = f"Time ran out, and {run.out_of_time} of {run.files} files were not scored."
+    failure = projection.failure
+    if degraded:
+        failure = f"{build.folder}: Time ran out, and the guard had to drop work. {FIX}"
     elif budget_s and run.seconds > budget_s:
-        failure = f"The notebook took {run.seconds:.1f} s, more than the budget of {budget_s:g} s."
-    elif not fits(projected_s, competition.limit_s):
-        failure = (
-            f"The hidden set would take about {projected_s / 60:.1f} min, which does not fit the limit of "
-            f"{competition.limit_minutes:g} min with a margin."
-        )
+        failure = f"{build.folder}: The notebook took {run.seconds:.1f} s, over the budget of {budget_s:g} s. {FIX}"
     return DryRun(
         files=run.files,
         seconds=run.seconds,
         peak_memory_mb=run.peak_memory_mb,
         unreadable=run.unreadable,
-        degraded=run.out_of_time > 0,
-        slowdown=timings.slowdown,
-        projected_seconds=projected_s,
+        degraded=degraded,
+        dropped=run.dropped,
+        slowdown=projection.slowdown.factor,
+        basis=str(projection.slowdown),
+        projected_seconds=projection.seconds,
         limit_seconds=competition.limit_s,
-        failure=failure and f"{build.folder}: {failure} Plan fewer or smaller members.",
+        failure=failure,
     )
+
+
+def require_rehearsed(build: Build, data: DataFolder, state: Path) -> float:
+    """The projected seconds, from a dry run that fits. One is run unless an earlier one still does."""
+    path = _record_path(build, state)
+    if path.is_file() and not (earlier := _project(read_json(Rehearsal, path), build)).failure:
+        return earlier.seconds
+    result = dry_run(build, data, state=state)
+    if result.failure:
+        raise KitError(f"{result.failure} Nothing was submitted.")
+    return result.projected_seconds
+
+
+def _record_path(build: Build, state: Path) -> Path:
+    return state / "dry-runs" / f"{build.notebook_sha256[:16]}.json"
+
+
+def _project(rehearsal: Rehearsal, build: Build) -> Projection:
+    competition, slowdown = build.record.competition, kaggle_slowdown(rehearsal.speed)
+    seconds = project(slowdown, rehearsal.start_up_s, rehearsal.window_s, competition)
+    failure = (
+        f"{build.folder}: The hidden set would take about {seconds / 60:.1f} min, which does not fit the limit of "
+        f"{competition.limit_minutes:g} min with a margin. Kaggle's CPU is {slowdown}. {FIX}"
+    )
+    return Projection(seconds, slowdown, None if fits(seconds, competition.limit_s) else failure)

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -35,6 +35,8 @@ class Execution:
     scoring_seconds: float
     unreadable: list[str]
     out_of_time: int
+    dropped: list[str] = field(default_factory=list)  # a notebook from before 0.3.0 reports neither of these
+    full_window_seconds: float | None = None  # with every member, when some were dropped
 
 
 def execute_notebook(

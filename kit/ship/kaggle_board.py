@@ -1,80 +1,129 @@
 """Kaggle's leaderboard, through the official client."""
 
+import logging
 import re
+from datetime import UTC, datetime
+from functools import partial
+from itertools import count
 from typing import Any
 
-from kit.data.competition import Competition
-from kit.runtime.errors import InputError, KitError
+from kit.runtime.errors import KitError
 from kit.runtime.job import SUBMISSION_FILE
 from kit.ship.build import Build
-from kit.ship.kaggle_client import KaggleError, call, poll, read, read_if_present, sign_in
-from kit.ship.kaggle_upload import push_notebook, upload_dataset
+from kit.ship.kaggle_account import without_secrets
+from kit.ship.kaggle_client import KaggleError, await_end, call, poll, read, read_if_present, sign_in, timeout_s
+from kit.ship.kaggle_dataset import upload_dataset
+from kit.ship.kaggle_limits import require_within_limits
+from kit.ship.kaggle_notebook import commit_notebook
 from kit.ship.leaderboard import Refused, Verdict
 
+log = logging.getLogger(__name__)
+
 SCORING_PATIENCE_S = 12 * 3600
-LISTING_PATIENCE_S = 15  # a new submission may not be listed at once
-RECENT_SUBMISSIONS = 100
+PAGE_SIZE = 100
+LISTING_TIMEOUTS = 15  # how long a submission that Kaggle has counted may stay unlisted
+
+
+def require_entered(api: Any, slug: str) -> Any:
+    """The competition's description, if the account has accepted its rules."""
+    from kagglesdk.competitions.types.competition_api_service import ApiGetCompetitionRequest
+
+    def get_competition() -> Any:
+        request = ApiGetCompetitionRequest()
+        request.competition_name = slug
+        with api.build_kaggle_client() as client:
+            return client.competitions.competition_api_client.get_competition(request)
+
+    if (rules := read_if_present(f"Reading {slug}", get_competition)) is None:
+        raise KitError(f"Kaggle shows you no competition named {slug}. Check the slug in the competition's file.")
+    if not rules.user_has_entered:
+        raise KitError(
+            f"{api.config_values['username']} has not joined {slug}. "
+            f"Accept its rules at https://www.kaggle.com/competitions/{slug}/rules, and repeat the command."
+        )
+    return rules
 
 
 class KaggleBoard:
     name = "kaggle"
 
-    def __init__(self, competition: Competition) -> None:
-        self.slug = competition.slug
-        self.api = sign_in()
+    def __init__(self, slug: str) -> None:
+        self.slug, self.api = slug, sign_in()
         self.account: str = self.api.config_values["username"]
+        self.rules = require_entered(self.api, slug)
 
     def submissions_left(self) -> int:
-        limits = read("Reading your allowance", lambda: self.api.competition_get_submission_limits(self.slug))
-        if not (limits.num_allowed_now or limits.num_today or limits.num_total):
-            raise KitError(f"{self.account} has not joined {self.slug}. Accept its rules on Kaggle's website.")
-        return limits.num_allowed_now
+        return self._limits().num_allowed_now
+
+    def submissions_made(self) -> int:
+        return self._limits().num_total
+
+    def check(self, build: Build) -> None:
+        if self.rules.submissions_disabled:
+            raise KitError(f"Kaggle has turned off submissions to {self.slug}. See its page, and try again later.")
+        require_within_limits(build)
 
     def stage(self, build: Build) -> str:
-        if not build.record.has_wheels:
-            raise InputError(f"{build.folder}: has no wheels, which Kaggle needs. Build it without --no-wheels.")
-        return push_notebook(self.api, self.account, build, upload_dataset(self.api, self.account, build))
+        return commit_notebook(self.api, self.account, build, upload_dataset(self.api, self.account, build))
 
     def send(self, build: Build, staged: str, tag: str) -> str:
         notebook, _, version = staged.rpartition("/")
-        runs = ", ".join(dict.fromkeys(member.run for member in build.record.members))
-        message = f"{tag} {runs}"[:200]
+        message = f"{tag} {', '.join(dict.fromkeys(member.run for member in build.record.members))}"[:200]
+        request = partial(self.api.competition_submit_code, SUBMISSION_FILE, message, self.slug, notebook, int(version))
         try:
-            reply = call(
-                "Submitting",
-                lambda: self.api.competition_submit_code(SUBMISSION_FILE, message, self.slug, notebook, int(version)),
-            )
+            reply = call("Submitting", request)
         except KaggleError as error:
-            if not error.may_pass:
-                raise Refused(str(error)) from error
-            # It may have arrived all the same, and sending it again would spend a second submission.
-            if reference := self.find(tag):
-                return reference
-            raise
-        if not reply.ref:
-            raise KitError(f"Kaggle did not confirm the submission: {reply.message}")
+            if error.may_pass:
+                raise
+            raise Refused(
+                f"{error}\nNothing was spent. `birdclef status` shows today's allowance. If some is left, repeat the "
+                f"command, or submit version {version} of {notebook} on Kaggle's website."
+            ) from error
+        if not re.fullmatch(r"[1-9]\d*", str(reply.ref)):
+            raise KaggleError(f"Kaggle did not confirm the submission: {reply.message}")
         return str(reply.ref)
 
     def find(self, tag: str) -> str | None:
-        def listed() -> str | None:
-            recent = read(
-                "Listing your submissions",
-                lambda: self.api.competition_submissions(self.slug, page_number=1, page_size=RECENT_SUBMISSIONS),
-            )
-            return next((str(found.ref) for found in recent or [] if tag in found.description), None)
+        seen: set[int] = set()
+        for number in count(1):
+            request = partial(self.api.competition_submissions, self.slug, page_number=number, page_size=PAGE_SIZE)
+            page = [found for found in read("Listing your submissions", request) or [] if found.ref not in seen]
+            if references := [found.ref for found in page if (found.description or "").startswith(tag)]:
+                return str(max(references))
+            if not page:
+                break
+            seen |= {found.ref for found in page}
+        return None
 
-        return poll(listed, LISTING_PATIENCE_S)
+    def await_listing(self, tag: str, sent: datetime, made_before: int | None) -> str | None:
+        """Wait longer if the team's count has risen since, which is either this submission or another."""
 
-    def wait(self, reference: str) -> Verdict:
-        def ended() -> Any:
-            found = read_if_present("Reading the submission", lambda: self.api.get_submission(int(reference)))
-            return found if found is not None and found.status.name != "PENDING" else None
+        def look(timeouts: float) -> str | None:
+            return poll(partial(self.find, tag), timeouts * timeout_s() - (datetime.now(UTC) - sent).total_seconds())
 
-        submission = poll(ended, SCORING_PATIENCE_S)
-        if submission is None:
+        log.info("Looking for the submission %s, which Kaggle did not confirm", tag)
+        if (reference := look(1)) or made_before is None or self.submissions_made() <= made_before:
+            return reference
+        log.info("Kaggle has counted a submission since, so it gets longer to list this one")
+        return look(LISTING_TIMEOUTS)
+
+    def verdict(self, reference: str, wait: bool) -> Verdict | None:
+        submission = await_end(
+            f"Reading the submission {reference}",
+            lambda: self.api.get_submission(int(reference)),
+            lambda found: found.status.name != "PENDING",
+            SCORING_PATIENCE_S if wait else 0,
+        )
+        if submission is None and wait:
             raise KitError(f"Submission {reference} is still not scored. Repeat the command to go on waiting.")
+        if submission is None:
+            return None
         # A failed rerun can end as COMPLETE, with no score and even with no error text.
         has_score = re.fullmatch(r"-?\d+(\.\d+)?", submission.public_score or "")
         if submission.error_description or submission.status.name != "COMPLETE" or not has_score:
-            return Verdict(error=submission.error_description or f"it ended as {submission.status.name} without one")
+            error = submission.error_description or f"it ended as {submission.status.name}, and Kaggle gave no reason"
+            return Verdict(error=without_secrets(error))
         return Verdict(public_score=submission.public_score, private_score=submission.private_score or None)
+
+    def _limits(self) -> Any:
+        return read("Reading your allowance", lambda: self.api.competition_get_submission_limits(self.slug))

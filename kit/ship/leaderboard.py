@@ -1,5 +1,6 @@
-"""What `submit` needs from a leaderboard."""
+"""What `submit` and `status` need from a leaderboard."""
 
+from datetime import datetime
 from typing import Protocol
 
 from kit.data.documents import Document
@@ -19,21 +20,34 @@ class Refused(KitError):
     """The board answered no, so nothing was spent."""
 
 
-class Leaderboard(Protocol):
+class Scoreboard(Protocol):
+    """The part that only reads."""
+
     name: str
     account: str  # a build gets one score for each account
 
     def submissions_left(self) -> int:
         """How many more the board takes today."""
 
+    def find(self, tag: str) -> str | None:
+        """The reference of the latest submission whose tag begins like this, if one is listed."""
+
+    def verdict(self, reference: str, wait: bool) -> Verdict | None:
+        """None while the submission is neither scored nor failed."""
+
+
+class Leaderboard(Scoreboard, Protocol):
+    def submissions_made(self) -> int:
+        """In all, whether they are listed yet or not."""
+
+    def await_listing(self, tag: str, sent: datetime, made_before: int | None) -> str | None:
+        """Like `find`, for a submission whose reply was lost. None means that it is safe to send another."""
+
+    def check(self, build: Build) -> None:
+        """Raise if the board would refuse the build, whatever the allowance."""
+
     def stage(self, build: Build) -> str:
         """Do everything that is safe to repeat, and return what `send` is to submit."""
 
     def send(self, build: Build, staged: str, tag: str) -> str:
         """Spend a submission, labelled with `tag`, and return the board's reference for it."""
-
-    def find(self, tag: str) -> str | None:
-        """The reference of the submission with this tag, if it arrived."""
-
-    def wait(self, reference: str) -> Verdict:
-        """Wait until the submission is scored or has failed."""

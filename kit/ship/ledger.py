@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from kit.data.documents import Artefact, read_json, write_json
+from kit.data.resources import STATE_FOLDER
 from kit.ship.build import BuiltMember
 from kit.ship.leaderboard import Verdict
-
-STATE_FOLDER = Path(".birdclef")
 
 
 class Entry(Artefact):
@@ -21,13 +20,14 @@ class Entry(Artefact):
     members: list[BuiltMember]
     staged: str
     state: Literal["sending", "refused", "pending", "scored", "failed"]
+    made_before: int | None = None  # the board's count of the team's submissions just before this one
     reference: str | None = None
     verdict: Verdict = Verdict()
 
 
 class Ledger:
-    def __init__(self, state_folder: Path = STATE_FOLDER) -> None:
-        self.folder = state_folder / "ledger"
+    def __init__(self, state: Path = STATE_FOLDER) -> None:
+        self.state, self.folder = state, state / "ledger"
 
     def entries(self) -> list[Entry]:
         """Oldest first."""

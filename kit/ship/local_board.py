@@ -10,13 +10,13 @@ import pandas as pd
 from kit.data.documents import Artefact, fingerprint, read_json, write_json
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE, macro_auc, read_predictions, read_solution
+from kit.data.resources import STATE_FOLDER
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
 from kit.runtime.rows import row_stem
 from kit.ship.build import Build
 from kit.ship.execute import execute_notebook
 from kit.ship.leaderboard import Verdict
-from kit.ship.ledger import STATE_FOLDER
 
 
 class LocalSubmission(Artefact):
@@ -37,10 +37,27 @@ def truncate(score: float | None, decimals: int) -> str | None:
     return None if score is None else str(Decimal(f"{score:.12f}").quantize(Decimal(10) ** -decimals, ROUND_DOWN))
 
 
-class LocalBoard:
+class LocalScoreboard:
+    """What has been submitted against one solution, whose hash is the account."""
+
     name = "local"
 
-    def __init__(self, data: DataFolder, state_folder: Path = STATE_FOLDER) -> None:
+    def __init__(self, account: str, daily_submissions: int, state: Path = STATE_FOLDER) -> None:
+        self.account, self.daily_submissions, self.folder = account, daily_submissions, state / "local" / account
+
+    def submissions_left(self) -> int:
+        days = [read_json(LocalSubmission, path).day for path in self.folder.glob("*.json")]
+        return self.daily_submissions - days.count(datetime.now(UTC).date())
+
+    def find(self, tag: str) -> str | None:
+        return next((path.stem for path in self.folder.glob(f"{tag}*.json")), None)
+
+    def verdict(self, reference: str, wait: bool) -> Verdict:
+        return read_json(LocalSubmission, self.folder / f"{reference}.json").verdict
+
+
+class LocalBoard(LocalScoreboard):
+    def __init__(self, data: DataFolder, state: Path = STATE_FOLDER) -> None:
         solution = data.root / SOLUTION_FILE
         if not (solution.is_file() and data.test_soundscapes()):
             raise InputError(
@@ -51,12 +68,16 @@ class LocalBoard:
         self.public, self.private = split_by_file(self.truth, data.competition.public_share)
         if macro_auc(self.public, self.public) is None:
             raise InputError(f"{solution}: no class can be scored in its public part. Add labelled files.")
-        self.account = file_sha256(solution)[:16]
-        self.folder = state_folder / "local" / self.account
+        super().__init__(file_sha256(solution)[:16], data.competition.daily_submissions, state)
 
-    def submissions_left(self) -> int:
-        days = [read_json(LocalSubmission, path).day for path in self.folder.glob("*.json")]
-        return self.data.competition.daily_submissions - days.count(datetime.now(UTC).date())
+    def submissions_made(self) -> int:
+        return len(list(self.folder.glob("*.json")))
+
+    def await_listing(self, tag: str, sent: datetime, made_before: int | None) -> str | None:
+        return self.find(tag)
+
+    def check(self, build: Build) -> None:
+        """Any build will do."""
 
     def stage(self, build: Build) -> str:
         return str(build.folder)
@@ -65,12 +86,6 @@ class LocalBoard:
         submission = LocalSubmission(day=datetime.now(UTC).date(), verdict=self._judge(build))
         write_json(self.folder / f"{tag}.json", submission)
         return tag
-
-    def find(self, tag: str) -> str | None:
-        return tag if (self.folder / f"{tag}.json").is_file() else None
-
-    def wait(self, reference: str) -> Verdict:
-        return read_json(LocalSubmission, self.folder / f"{reference}.json").verdict
 
     def _judge(self, build: Build) -> Verdict:
         competition = self.data.competition

@@ -1,6 +1,6 @@
 """A run's folder. It is finished once it has a run.json, which is written last."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,3 +83,12 @@ def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
         write_text(folder / RECIPE_FILE, tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)))
         yield
         (folder / INPUTS_FILE).unlink()
+
+
+def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:
+    """The best kind of validation that every run has. Recordings score far higher than soundscapes, so no mix."""
+    for kind in ("soundscape_auc", "out_of_fold_auc"):
+        aucs = [getattr(run.record.metrics, kind) for run in runs]
+        if None not in aucs:
+            return [round(auc, 4) for auc in aucs]
+    return [None] * len(runs)
