@@ -14,6 +14,7 @@ import tempfile
 import threading
 import zipfile
 from contextlib import suppress
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from subprocess import PIPE
@@ -35,6 +36,15 @@ class Refusal(Exception):
 
 class Redirect(str):
     """A URL."""
+
+
+@dataclass
+class Download:
+    """A file from byte `first`, whose connection breaks at byte `end`."""
+
+    content: bytes
+    first: int = 0
+    end: int | None = None
 
 
 class Trickle:
@@ -98,7 +108,7 @@ class LoopbackKaggle:
                 output = process.communicate(timeout=200)
             finally:
                 process.kill()
-        assert "Traceback" not in output[1] or "commit run" in output[1], output[1]
+        assert "Traceback" not in output[1] or "ended as ERROR" in output[1], output[1]
         return subprocess.CompletedProcess(arguments, process.returncode, *output)
 
     def answer(self, method, request):
@@ -129,7 +139,7 @@ class LoopbackKaggle:
         with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
             for path in sorted(self.data_root.rglob("*.*")):
                 archive.write(path, path.relative_to(self.data_root))
-        return content.getvalue()
+        return Download(content.getvalue(), request["first"])
 
     def GetSubmissionLimits(self, request):
         return {"numToday": 5 - self.allowance, "numTotal": 5 - self.allowance, "numAllowedNow": self.allowance}
@@ -232,7 +242,7 @@ class Handler(BaseHTTPRequestHandler):
         self.serve("Upload", {"token": self.path.rpartition("/")[2], "bytes": self.body()})
 
     def do_GET(self):
-        self.serve("Archive", {})
+        self.serve("Archive", {"first": int(self.headers.get("Range", "bytes=0-")[6:-1])})
 
     def serve(self, method, request, is_allowed=True):
         with suppress(ConnectionError):  # the client has given up, or was killed
@@ -246,6 +256,13 @@ class Handler(BaseHTTPRequestHandler):
                     self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 99999\r\n\r\n")
                     while not self.server.kaggle.closing.wait(0.1):
                         self.wfile.write(b" ")
+                elif isinstance(reply, Download):
+                    self.send_response(206 if reply.first else 200)
+                    self.send_header("Content-Length", str(len(reply.content) - reply.first))
+                    self.send_header("Accept-Ranges", "bytes")
+                    self.send_header("ETag", str(len(reply.content)))
+                    self.end_headers()
+                    self.wfile.write(reply.content[reply.first : reply.end])
                 elif reply is not HANG_UP:
                     self.reply(302 if isinstance(reply, Redirect) else 200, reply)
             except Refusal as refusal:
@@ -258,7 +275,7 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, values):
         content = values if isinstance(values, bytes) else json.dumps(values).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/zip" if content[:2] == b"PK" else "application/json")
+        self.send_header("Content-Type", "application/json")
         if isinstance(values, Redirect):
             self.send_header("Location", values)
         self.send_header("Content-Length", str(len(content)))

@@ -100,9 +100,15 @@ def test_a_stopped_wait_for_the_commit_run_pushes_nothing_again(kaggle, submit):
     assert (submit().returncode, len(kaggle.kernels)) == (0, 1)
 
 
-@pytest.mark.parametrize(("folder", "options"), [(".", []), (".", ["--again"]), ("elsewhere", [])])
+@pytest.mark.parametrize("folder", [".", "elsewhere"])
+@pytest.mark.parametrize("options", [[], ["--again"]])
 def test_two_commands_at_once_submit_once(kaggle, submit, build, folder, options):
+    def list_it_late(real, request):
+        kaggle.faults["ListSubmissions"] = [answer()] * 3
+        return real(request)
+
     shutil.copytree(".birdclef", "elsewhere/.birdclef")
+    kaggle.faults["CreateCodeSubmission"] = [list_it_late]
     first_is_pushing, second_is_waiting = threading.Event(), threading.Event()
     kaggle.faults["SaveKernel"] = [lambda real, r: (first_is_pushing.set(), second_is_waiting.wait(60), real(r))[2]]
     with kaggle.start("submit", build.folder, "--json", *options) as first:
@@ -112,6 +118,20 @@ def test_two_commands_at_once_submit_once(kaggle, submit, build, folder, options
             second_is_waiting.set()
             scores = [json.loads(process.communicate(timeout=60)[0])["public_score"] for process in (first, second)]
     assert (scores, len(kaggle.submissions)) == ([0.61, 0.61], 1)
+
+
+def test_a_teammates_submission_during_the_commit_run_makes_ours_needless(kaggle, submit, build):
+    theirs = {"ref": 100, "description": f"kit-{build.notebook_sha256[:12]}-abcd"}
+    kaggle.faults["SaveKernel"] = [lambda real, request: kaggle.submissions.append((theirs, None)) or real(request)]
+    assert_one_submission(kaggle, submit())
+
+
+def test_again_adds_to_a_submission_that_has_ended_but_its_repeat_does_not(kaggle, submit):
+    for options, submissions in (([], 1), (["--again"], 2)):
+        kaggle.faults["GetSubmission"] = [lambda real, request: real(request)] * len(options) + [answer()]
+        assert "Submitted as" in submit("--no-wait", *options).stdout
+        assert len(kaggle.submissions) == submissions
+    assert (submit("--again").returncode, len(kaggle.submissions)) == (0, 2)
 
 
 def test_a_lost_ledger_is_made_up_from_kaggles_list_however_long(kaggle, submit):

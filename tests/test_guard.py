@@ -86,7 +86,8 @@ def test_a_cheap_member_stands_in_when_the_best_cannot_cover_the_files(guarded):
 
 def test_when_no_member_can_cover_the_files_the_best_hears_as_many_as_it_can(guarded):
     (best, second), _ = guarded([1.1, 1], FILES / 2)
-    assert best >= FILES / 2 / 1.1 - 3 > 3 > second
+    assert second == 2  # the files that were begun before anything was measured
+    assert best >= (FILES / 2 - second) // 1.1 - 2  # two more are under way at the deadline
 
 
 @pytest.mark.parametrize(("fault", "cause"), [(threading.Event().wait, "no progress"), (lambda: 1 / 0, "ZeroDivision")])
@@ -96,6 +97,15 @@ def test_a_file_that_hangs_or_raises_costs_only_itself(paths, fault, cause):
         files = Guard(crew, [member], Lengths(crew, paths, 1, wait_s=30)).score()
     assert [file.path for file in files if not file.scores] == [paths[3]]
     assert cause in files[3].error
+
+
+def test_a_member_that_gives_no_numbers_costs_only_its_own_scores(paths):
+    members = [
+        Member(MEL, lambda tiles_wmf, value=value: value * tiles_wmf[:, :, 0], np.asarray) for value in (np.nan, 1)
+    ]
+    with Crew(1) as crew:
+        files = Guard(crew, members, Lengths(crew, paths, 1, wait_s=30)).score()
+    assert [list(file.scores) for file in files] == [[1]] * FILES
 
 
 def simulated(strengths, offsets):

@@ -2,10 +2,11 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from loopback_kaggle import HANG_UP, KEY, TOKEN, answer, refuse
+from loopback_kaggle import HANG_UP, KEY, TOKEN, Download, answer, refuse
 
 from kit.ship.ledger import Ledger
 
@@ -13,13 +14,12 @@ from kit.ship.ledger import Ledger
 def test_a_bare_submit_builds_uploads_pushes_submits_and_gets_the_score(kaggle, data, run):
     Path("birdclef.toml").write_text(f"data = '{data.root}'\n", encoding="utf-8")
     Path("plan.toml").write_text(f"[[members]]\nrun = '{run.folder}'\n", encoding="utf-8")
-    result = kaggle.command("submit", "--json", VERBOSE="1")
+    result = kaggle.command("submit", "--json")
     assert result.returncode == 0, result.stderr
     ((submission, kernel),), (dataset,) = kaggle.submissions, kaggle.datasets.values()
     assert json.loads(result.stdout)["public_score"] == float(submission["publicScore"]) > 0.85
     assert (dataset["isPrivate"], kernel["isPrivate"], kernel["sessionTimeoutSeconds"]) == (True, True, 7200)
     assert kernel["competitionDataSources"] == ["birdclef-2024"]
-    assert "Authorization" not in result.stderr
     written = [path for folder in (".birdclef", "build", dataset["folder"]) for path in Path(folder).rglob("*.*")]
     assert not any(KEY.encode() in path.read_bytes() for path in written)
     assert "its CPU measured to be" in kaggle.command("dry-run").stdout
@@ -106,6 +106,29 @@ def test_a_failed_commit_run_shows_its_log_and_spends_nothing(kaggle, submit):
     result = submit()
     assert (result.returncode, kaggle.submissions) == (1, [])
     assert "head.bin: missing, or its hash" in result.stderr
+    kaggle.runs_notebooks = False
+    assert (submit().returncode, len(kaggle.datasets)) == (0, 2)
+
+
+def test_a_dataset_that_is_never_processed_is_given_up(kaggle, submit):
+    def stall(real, request):
+        kaggle.datasets[(reply := real(request))["ref"]]["status"] = "REPROCESSING"
+        return reply
+
+    kaggle.faults["CreateDataset"] = [stall]
+    assert "still being processed" in submit(BIRDCLEF_KAGGLE_TIMEOUT_S="0.2").stderr
+    assert (submit().returncode, len(kaggle.datasets)) == (0, 2)
+
+
+def test_building_the_next_plan_does_not_change_what_is_being_submitted(kaggle, submit, build, data):
+    def replace_the_build(real, request):
+        shutil.rmtree("build")
+        return real(request)
+
+    shutil.copytree(build.folder, "build")
+    kaggle.faults["GetDatasetStatus"] = [replace_the_build]
+    assert kaggle.command("submit", "build", "--data", data.root).returncode == 0
+    assert "write_submission" in kaggle.submissions[0][1]["text"]
 
 
 def test_nothing_is_spent_when_the_commit_run_shows_that_kaggle_is_too_slow(kaggle, submit):
@@ -114,6 +137,9 @@ def test_nothing_is_spent_when_the_commit_run_shows_that_kaggle_is_too_slow(kagg
     result = submit()
     assert (result.returncode, kaggle.submissions) == (1, [])
     assert "Kaggle's CPU is measured to be" in result.stderr
+    line = 'CPU speed: {"gflops": 9999, "spectrograms_per_s": 99999}\n'
+    kaggle.faults["ListKernelSessionOutput"] = [answer(log=line)] * 2
+    assert [submit().returncode, submit().returncode] == [1, 0]  # two good readings outvote it
 
 
 @pytest.mark.parametrize(
@@ -145,9 +171,11 @@ def test_bad_credentials_are_explained_before_anything_is_built(kaggle, data, va
     assert (result.returncode, words in result.stderr, result.stdout) == (code, True, "")
 
 
-def test_a_reply_that_quotes_the_token_does_not_leak_it(kaggle, submit):
-    kaggle.faults["GetSubmissionLimits"] = [refuse(400, f"Bad header: Bearer {TOKEN}")]
-    result = submit("--json", KAGGLE_KEY=None, KAGGLE_API_TOKEN=f"{TOKEN}\n")
+@pytest.mark.parametrize(("method", "token"), [("GetSubmissionLimits", f"{TOKEN}\n"), ("IntrospectToken", "token.txt")])
+def test_a_reply_that_quotes_the_token_does_not_leak_it(kaggle, submit, method, token):
+    Path("token.txt").write_text(TOKEN)
+    kaggle.faults[method] = [refuse(401, f"Bad header: Bearer {TOKEN}")] * 4
+    result = submit("--json", KAGGLE_KEY=None, KAGGLE_API_TOKEN=token, VERBOSE="1")
     assert "Bearer [secret]" in result.stderr
     assert TOKEN not in result.stdout + result.stderr
 
@@ -167,7 +195,7 @@ def test_without_waiting_status_fetches_the_score_later(kaggle, submit):
 
 
 def test_download_unpacks_the_competition_once_and_never_leaves_half_of_it(kaggle, data):
-    kaggle.faults = {"Archive": [lambda real, request: HANG_UP, lambda real, request: real(request)[:-1000]]}
+    kaggle.faults = {"Archive": [lambda real, request: HANG_UP, lambda real, request: Download(b"not a zip")]}
     failed = kaggle.command("download", "--data", "my data")
     assert (failed.returncode, "arrived damaged" in failed.stderr) == (1, True)
     assert not list(Path("my data").glob("[!.]*"))
@@ -178,6 +206,19 @@ def test_download_unpacks_the_competition_once_and_never_leaves_half_of_it(kaggl
         return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
     assert contents(Path("my data")) == contents(data.root)
+
+
+def test_a_download_that_was_killed_resumes(kaggle):
+    def kill(real, request):
+        process.kill()
+        return HANG_UP
+
+    firsts = []
+    kaggle.faults["Archive"] = [lambda real, request: replace(real(request), end=2**20 + 9), kill]
+    with kaggle.start("download", "--data", "data") as process:
+        assert process.wait(100) == -9
+    kaggle.faults["Archive"] = [lambda real, request: firsts.append(request["first"]) or real(request)] * 2
+    assert (kaggle.command("download", "--data", "data").returncode, firsts[-1] >= 2**20) == (0, True)
 
 
 def test_download_leaves_a_folder_with_other_files_alone(kaggle):

@@ -40,7 +40,7 @@ def test_a_build_is_scored_on_the_public_files_and_only_once(birdclef, build, da
     assert [entry.state for entry in Ledger().entries()] == ["scored", "scored"]
 
 
-@pytest.mark.parametrize(("missed_looks", "sent"), [(1, 1), (2, 1), (3, 2)])
+@pytest.mark.parametrize(("missed_looks", "sent"), [(1, 1), (3, 1), (4, 2)])
 def test_an_unconfirmed_submission_is_sent_again_only_if_it_is_still_unlisted(build, data, missed_looks, sent):
     board, ledger = LocalBoard(data), Ledger()
     ledger.record(submit(build, data, board, ledger), state="sending", reference=None)

@@ -97,6 +97,22 @@ def test_a_file_that_hangs_keeps_neither_the_others_nor_the_exit_waiting(tmp_pat
     np.testing.assert_allclose(table.loc[others.index], others, atol=1e-5)
 
 
+def test_a_thread_that_is_left_busy_in_openvino_does_not_crash_the_exit(tmp_path, build, data, monkeypatch):
+    endless = """
+real, first = Network.encode, [True]
+def encode(network, tiles):
+    is_first, first[0] = first[0], False
+    while is_first:
+        real(network, tiles)
+    return real(network, tiles)
+Network.encode = encode
+"""
+    monkeypatch.setenv("BIRDCLEF_BUDGET_S", "15")
+    mount(tmp_path, data.root, build.dataset)
+    process, _ = run_with(tmp_path, build, endless)
+    assert (process.returncode, "(Hung" in process.stdout) == (0, True), process.stderr
+
+
 def test_the_limit_is_the_competitions_and_counts_from_the_first_cell(tmp_path, build, data):
     mount(tmp_path, data.root, build.dataset)
     process, table = run_with(tmp_path, build, "STARTED -= 115 * 60")

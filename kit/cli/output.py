@@ -55,7 +55,7 @@ def describe_build(build: "Build") -> str:
 def describe_dry_run(result: "DryRun") -> str:
     lines = [
         f"{result.files} files in {result.seconds:.1f} s, with {result.peak_memory_mb:.0f} MB at the peak",
-        *(f"Could not score {name}; its rows were filled" for name in result.unreadable),
+        *(f"Could not score {name} in full" for name in result.unreadable),
         *(f"Dropped {what}" for what in result.dropped),
         f"Projected time on Kaggle: {result.projected_seconds / 60:.1f} of {result.limit_seconds / 60:g} min, "
         f"with its CPU {result.basis}",

@@ -30,7 +30,10 @@ class DataFolder:
 
     def __post_init__(self) -> None:
         if not self.sample_path.is_file():
-            raise InputError(f"{self.sample_path}: no such file. Point --data at the unpacked competition folder.")
+            raise InputError(
+                f"{self.sample_path}: no such file. Point --data at the unpacked competition folder, "
+                "or fetch it with `birdclef download`."
+            )
 
     @property
     def sample_path(self) -> Path:

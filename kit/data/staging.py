@@ -29,16 +29,16 @@ def staged_folder(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def exclusively(activity: str) -> Iterator[None]:
-    """Wait until none of this user's other commands, in any folder, is at the same activity."""
+def exclusively(activity: str) -> Iterator[bool]:
+    """Wait until none of this user's other commands, in any folder, is at the same activity. Yield whether one was."""
     lock = FileLock(cache_folder() / "locks" / fingerprint(activity))
     try:
-        held = lock.acquire(timeout=0)
+        held, has_waited = lock.acquire(timeout=0), False
     except Timeout:
         log.info("Waiting for another command that is %s", activity)
-        held = lock.acquire()
+        held, has_waited = lock.acquire(), True
     with held:
-        yield
+        yield has_waited
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:

@@ -31,7 +31,7 @@ class Crew:
         self.size, self.patience_s, self.deadline, self.grace_s = size, patience_s, deadline, grace_s
         self.jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self.busy: dict[Thread, tuple[Future[Any], float]] = {}  # each thread's job and its last sign of life
-        self.lock = Lock()
+        self.lock, self.has_stragglers = Lock(), False
 
     def __enter__(self) -> Self:
         for _ in range(self.size):
@@ -45,7 +45,7 @@ class Crew:
             running = [future for future, _ in self.busy.values()]
         for _ in range(self.size):
             self.jobs.put(None)
-        wait(running, self.grace_s)
+        self.has_stragglers |= bool(wait(running, self.grace_s).not_done)
 
     def start(self, job: Callable[[], Outcome]) -> Future[Outcome]:
         future: Future[Outcome] = Future()
@@ -105,4 +105,5 @@ class Crew:
                 if time.monotonic() - since > self.patience_s:
                     del self.busy[thread]
                     future.set_exception(Hung(f"no progress for {self.patience_s:g} s"))
+                    self.has_stragglers = True
                     self._hire()

@@ -86,11 +86,11 @@ def score_file(crew: Crew, members: Mapping[int, Member], path: Path) -> FileSco
         while piece := crew.run(partial(timed, DECODING, next, pieces, None)):
             jobs.append(crew.start(partial(encode, piece)))
         scores = crew.run(partial(classify, [crew.finish(job) for job in jobs]))
-        if not all(np.isfinite(scores_wc).all() for scores_wc in scores.values()):
-            raise UnreadableAudio(path, "its scores are not numbers")
     except UnreadableAudio as error:
         return FileScores(path, error=str(error))
     finally:
         for job in jobs:
             job.cancel()
-    return FileScores(path, scores, timings=timings)
+    finite = {number: scores_wc for number, scores_wc in scores.items() if np.isfinite(scores_wc).all()}
+    fault = f"{path}: {len(scores) - len(finite)} of {len(scores)} members gave scores that are not numbers."
+    return FileScores(path, finite, None if len(finite) == len(scores) else fault, timings)

@@ -1,5 +1,6 @@
 """What the notebook does: find the inputs, score the test soundscapes in time, and write submission.csv."""
 
+import atexit
 import json
 import os
 import time
@@ -81,10 +82,12 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
             recheck_int8(plan, networks, dataset / MODELS_FOLDER, data)
         ready = time.monotonic()
         files = (guard := Guard(crew, members, lengths)).score()
-        if all(file.error for file in files):
+        if all(file.error for file in files) and not (test_paths and any(file.scores for file in files)):
             raise KitError(f"None of the {len(files)} audio files found could be scored. Check the competition's data.")
         write(files, score_table(files, members, classes))
     write_report(guard, [entry["run"] for entry in plan["members"]], time.monotonic() - ready)
+    if crew.has_stragglers:  # one that comes back from OpenVINO while Python shuts down would abort the process
+        atexit.register(os._exit, 0)
 
 
 def write_report(guard: Guard, runs: Sequence[str], scoring_s: float) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kit.runtime.audio import has_sound, list_audio
-from kit.runtime.errors import KitError
+from kit.runtime.errors import KitError, WrongDataset
 from kit.runtime.files import file_sha256
 
 INPUT_VARIABLE = "BIRDCLEF_INPUT"
@@ -47,7 +47,7 @@ def find_dataset(input_root: Path, manifest_sha256: str) -> Path:
         for manifest in input_root.glob(f"{pattern}/{MANIFEST_FILE}"):
             if file_sha256(manifest) == manifest_sha256:
                 return manifest.parent
-    raise KitError(
+    raise WrongDataset(
         f"{input_root}: no dataset has a {MANIFEST_FILE} with the hash {manifest_sha256}. "
         "Attach the dataset that was built with this notebook."
     )
@@ -56,7 +56,7 @@ def find_dataset(input_root: Path, manifest_sha256: str) -> Path:
 def verify_dataset(dataset: Path) -> None:
     for name, sha256 in json.loads((dataset / MANIFEST_FILE).read_bytes())["files"].items():
         if not (dataset / name).is_file() or file_sha256(dataset / name) != sha256:
-            raise KitError(f"{dataset / name}: missing, or its hash is not the manifest's. Build and upload again.")
+            raise WrongDataset(f"{dataset / name}: missing, or its hash is not the manifest's. Build and upload again.")
 
 
 def provide_openvino(dataset: Path, version: str) -> None:

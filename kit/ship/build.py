@@ -1,7 +1,10 @@
 """A build's folder: a Kaggle dataset, the notebook that runs it, and a record of both."""
 
 import json
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -38,14 +41,15 @@ class BuildRecord(Artefact):
 class Build:
     folder: Path
     record: BuildRecord
+    copy: Path | None = None  # where the files are read from in place of `folder`
 
     @property
     def notebook(self) -> Path:
-        return self.folder / NOTEBOOK_FILE
+        return (self.copy or self.folder) / NOTEBOOK_FILE
 
     @property
     def dataset(self) -> Path:
-        return self.folder / DATASET_FOLDER
+        return (self.copy or self.folder) / DATASET_FOLDER
 
     @cached_property
     def notebook_sha256(self) -> str:
@@ -66,6 +70,22 @@ class Build:
         if file_sha256(self.dataset / MANIFEST_FILE) != self.record.manifest_sha256:
             raise KitError(f"{self.dataset / MANIFEST_FILE}: its hash has changed since the build. Build again.")
         verify_dataset(self.dataset)
+
+
+@contextmanager
+def snapshot(build: Build, folder: Path) -> Iterator[Build]:
+    """A copy that building the next plan cannot change. It has the manifest's files, and no strays."""
+    frozen = replace(build, copy=folder)
+    try:
+        for name in [NOTEBOOK_FILE, *(f"{DATASET_FOLDER}/{name}" for name in build.dataset_files())]:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(build.folder / name, folder / name)
+        if frozen.notebook_sha256 != build.notebook_sha256:
+            raise KitError(f"{build.folder}: was built again just now, and nothing was submitted. Repeat the command.")
+        frozen.verify()
+        yield frozen
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_build(folder: Path) -> bool:

@@ -61,15 +61,15 @@ def dry_run(
     run = execute_notebook(build, data, audio, budget_s or competition.limit_s, out)
     window_s = run.full_window_seconds or run.scoring_seconds / max(1, run.windows)
     rehearsal = Rehearsal(start_up_s=run.seconds - run.scoring_seconds, window_s=window_s, speed=measure().speed)
-    projection, degraded = _project(rehearsal, build), bool(run.dropped or run.out_of_time)
-    if not degraded:
+    projection, degraded = _project(rehearsal, build, state), bool(run.dropped or run.out_of_time)
+    if not (degraded or (budget_s and run.unreadable)):  # under a small budget, a slow file can pass for a hung one
         write_json(_record_path(build, state), rehearsal)
 
-    failure = projection.failure
+    failure, fix = projection.failure, "Raise --budget, or plan fewer or smaller members." if budget_s else FIX
     if degraded:
-        failure = f"{build.folder}: Time ran out, and the guard had to drop work. {FIX}"
+        failure = f"{build.folder}: Time ran out, and the guard had to drop work. {fix}"
     elif budget_s and run.seconds > budget_s:
-        failure = f"{build.folder}: The notebook took {run.seconds:.1f} s, over the budget of {budget_s:g} s. {FIX}"
+        failure = f"{build.folder}: The notebook took {run.seconds:.1f} s, over the budget of {budget_s:g} s. {fix}"
     return DryRun(
         files=run.files,
         seconds=run.seconds,
@@ -85,23 +85,22 @@ def dry_run(
     )
 
 
-def require_rehearsed(build: Build, data: DataFolder, state: Path) -> float:
-    """The projected seconds, from a dry run that fits. One is run unless an earlier one still does."""
+def project_rehearsed(build: Build, data: DataFolder, state: Path) -> Projection:
+    """From a whole dry run, which is made now unless an earlier one fits."""
     path = _record_path(build, state)
-    if path.is_file() and not (earlier := _project(read_json(Rehearsal, path), build)).failure:
-        return earlier.seconds
-    result = dry_run(build, data, state=state)
-    if result.failure:
+    if path.is_file() and not (earlier := _project(read_json(Rehearsal, path), build, state)).failure:
+        return earlier
+    if (result := dry_run(build, data, state=state)).degraded:
         raise KitError(f"{result.failure} Nothing was submitted.")
-    return result.projected_seconds
+    return _project(read_json(Rehearsal, path), build, state)
 
 
 def _record_path(build: Build, state: Path) -> Path:
     return state / "dry-runs" / f"{build.notebook_sha256[:16]}.json"
 
 
-def _project(rehearsal: Rehearsal, build: Build) -> Projection:
-    competition, slowdown = build.record.competition, kaggle_slowdown(rehearsal.speed)
+def _project(rehearsal: Rehearsal, build: Build, state: Path) -> Projection:
+    competition, slowdown = build.record.competition, kaggle_slowdown(rehearsal.speed, state)
     seconds = project(slowdown, rehearsal.start_up_s, rehearsal.window_s, competition)
     failure = (
         f"{build.folder}: The hidden set would take about {seconds / 60:.1f} min, which does not fit the limit of "

@@ -9,6 +9,8 @@ from kit.runtime.errors import InputError
 
 SECRET_VARIABLES = ("KAGGLE_API_TOKEN", "KAGGLE_KEY")
 
+_tokens: set[str] = set()  # the client lists one only after Kaggle has accepted it
+
 
 def authenticate() -> Any:
     """The client, signed in."""
@@ -20,6 +22,7 @@ def authenticate() -> Any:
     from kagglesdk.kaggle_env import get_access_token_from_env
 
     token, source = get_access_token_from_env()
+    _tokens.add(token)
     try:
         api.authenticate()
     except SystemExit as error:
@@ -40,6 +43,6 @@ def without_secrets(text: str) -> str:
     """A proxy's error page or an exception can quote a request's headers."""
     values = getattr(getattr(sys.modules.get("kaggle"), "api", None), "config_values", {})
     basic = values.get("key") and b64encode(f"{values.get('username')}:{values['key']}".encode()).decode()
-    for secret in filter(None, (basic, values.get("key"), values.get("token"), *map(os.getenv, SECRET_VARIABLES))):
+    for secret in filter(None, (basic, values.get("key"), values.get("token"), *_tokens)):
         text = text.replace(secret, "[secret]")
     return text

@@ -15,11 +15,10 @@ from kit.ship.kaggle_client import KaggleError, await_end, call, poll, read, rea
 from kit.ship.kaggle_dataset import upload_dataset
 from kit.ship.kaggle_limits import require_within_limits
 from kit.ship.kaggle_notebook import commit_notebook
-from kit.ship.leaderboard import Refused, Verdict
+from kit.ship.leaderboard import SCORING_PATIENCE_S, Refused, Verdict
 
 log = logging.getLogger(__name__)
 
-SCORING_PATIENCE_S = 12 * 3600
 PAGE_SIZE = 100
 LISTING_TIMEOUTS = 15  # how long a submission that Kaggle has counted may stay unlisted
 
@@ -108,21 +107,21 @@ class KaggleBoard:
         return look(LISTING_TIMEOUTS)
 
     def verdict(self, reference: str, wait: bool) -> Verdict | None:
-        submission = await_end(
-            f"Reading the submission {reference}",
-            lambda: self.api.get_submission(int(reference)),
-            lambda found: found.status.name != "PENDING",
-            SCORING_PATIENCE_S if wait else 0,
-        )
+        action, request = f"Reading the submission {reference}", partial(self.api.get_submission, int(reference))
+        advice = "Repeat the command to go on waiting. After 12 hours, --again submits the build anew."
+        try:
+            submission = await_end(action, request, lambda s: s.status.name != "PENDING", wait * SCORING_PATIENCE_S)
+        except KaggleError as error:
+            raise KitError(f"{error}\n{advice}") from error
         if submission is None and wait:
-            raise KitError(f"Submission {reference} is still not scored. Repeat the command to go on waiting.")
+            raise KitError(f"Submission {reference} is still not scored. {advice}")
         if submission is None:
             return None
         # A failed rerun can end as COMPLETE, with no score and even with no error text.
         has_score = re.fullmatch(r"-?\d+(\.\d+)?", submission.public_score or "")
         if submission.error_description or submission.status.name != "COMPLETE" or not has_score:
-            error = submission.error_description or f"it ended as {submission.status.name}, and Kaggle gave no reason"
-            return Verdict(error=without_secrets(error))
+            cause = submission.error_description or f"it ended as {submission.status.name}, and Kaggle gave no reason"
+            return Verdict(error=without_secrets(cause))
         return Verdict(public_score=submission.public_score, private_score=submission.private_score or None)
 
     def _limits(self) -> Any:

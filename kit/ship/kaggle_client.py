@@ -4,8 +4,6 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
-from io import StringIO
 from typing import Any, TypeVar
 from unittest.mock import patch
 
@@ -13,6 +11,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
+from kit.data.progress import third_party_silenced
 from kit.runtime.crew import Crew, Hung
 from kit.runtime.errors import InputError, KitError
 from kit.ship.kaggle_account import authenticate, without_secrets
@@ -70,8 +69,7 @@ def call(action: str, request: Callable[[], T], transfer_s: float = 0) -> T:
 
     with (
         patch.object(HTTPAdapter, "send", send_with_timeout),
-        redirect_stdout(StringIO()),
-        redirect_stderr(StringIO()),
+        third_party_silenced(),
         Crew(1, TIMEOUTS_PER_CALL * silence_s + transfer_s, grace_s=0) as crew,
     ):
         try:

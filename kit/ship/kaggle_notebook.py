@@ -11,10 +11,11 @@ from typing import Any
 from kit.data.documents import fingerprint, write_text
 from kit.data.resources import STATE_FOLDER
 from kit.plan.speed import keep_reading
-from kit.runtime.errors import KitError
+from kit.runtime.errors import KitError, WrongDataset
 from kit.ship.build import NOTEBOOK_FILE, Build
 from kit.ship.execute import log_tail
 from kit.ship.kaggle_client import KaggleError, await_end, read
+from kit.ship.kaggle_dataset import mark_spoilt
 from kit.ship.kaggle_limits import kit_slug
 
 log = logging.getLogger(__name__)
@@ -47,9 +48,13 @@ def commit_notebook(api: Any, owner: str, build: Build, dataset: str) -> str:
     log_text = _read_log(api, version)
     keep_reading(version, log_text)
     if run.status.name != "COMPLETE":
+        advice = "Mend what this says, and repeat the command."
+        if f"{WrongDataset.__name__}: " in log_text:
+            mark_spoilt(dataset)
+            advice = "Repeat the command to upload the dataset anew."
         raise KaggleError(
             f"The commit run of {version} ended as {run.status.name}. {run.failure_message or ''}\n"
-            f"{log_tail(log_text)}\nNothing was submitted. Mend what this says, and repeat the command."
+            f"{log_tail(log_text)}\nNothing was submitted. {advice}"
         )
     return version
 

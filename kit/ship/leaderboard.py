@@ -7,6 +7,8 @@ from kit.data.documents import Document
 from kit.runtime.errors import KitError
 from kit.ship.build import Build
 
+SCORING_PATIENCE_S = 12 * 3600
+
 
 class Verdict(Document):
     """Scores stay as the board wrote them, because their decimals say how far they were cut."""

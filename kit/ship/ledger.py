@@ -19,7 +19,8 @@ class Entry(Artefact):
     notebook_sha256: str  # the notebook holds the plan and the manifest's hash, so this names all that was sent
     members: list[BuiltMember]
     staged: str
-    state: Literal["sending", "refused", "pending", "scored", "failed"]
+    state: Literal["sending", "lost", "refused", "pending", "scored", "failed"]
+    again: bool = False
     made_before: int | None = None  # the board's count of the team's submissions just before this one
     reference: str | None = None
     verdict: Verdict = Verdict()

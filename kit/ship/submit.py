@@ -2,15 +2,18 @@
 
 import logging
 import secrets
-from collections.abc import Collection
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+from kit.data.documents import fingerprint, read_json, write_json
 from kit.data.folder import DataFolder
+from kit.data.resources import cache_folder
 from kit.data.staging import exclusively
 from kit.runtime.errors import KitError
-from kit.ship.build import Build
-from kit.ship.dry_run import require_rehearsed
-from kit.ship.leaderboard import Leaderboard, Refused
+from kit.ship.build import Build, open_build, snapshot
+from kit.ship.dry_run import Projection, project_rehearsed
+from kit.ship.leaderboard import SCORING_PATIENCE_S, Leaderboard, Refused
 from kit.ship.ledger import Entry, Ledger
 from kit.ship.status import describe_reset, refresh
 
@@ -24,16 +27,8 @@ def submit(
 
     A build that was sent before is not sent again. With `again`, only a submission that is still under way counts.
     """
-    build.verify()
-    spent = {entry.tag for entry in ledger.entries() if again and entry.state in ("scored", "failed")}
-    with exclusively(f"submitting {_tag_prefix(build)} as {board.account}"):
-        entry = _last_arrived(build, board, ledger, spent) or (None if again else _adopt(build, board, ledger))
-        if entry:
-            log.info("This build was submitted before, as %s, so no submission is spent", entry.tag)
-        else:
-            staged = _check_and_stage(build, data, board, ledger)
-            # Staging takes minutes, in which a submission whose reply was lost may have been listed after all.
-            entry = _last_arrived(build, board, ledger, spent) or _send(build, staged, board, ledger)
+    (build := open_build(build.folder)).verify()  # as it is now, so that its record and its hash belong together
+    entry = Attempt(build, board, ledger, again).send_once(data)
     if wait and entry.state == "pending":
         log.info("Waiting for the score. It is safe to stop: the same command goes on waiting.")
     entry = refresh(entry, board, ledger, wait)
@@ -45,63 +40,116 @@ def submit(
     return entry
 
 
-def _tag_prefix(build: Build) -> str:
-    """It names the notebook, so that the board's own list shows what was submitted."""
-    return f"kit-{build.notebook_sha256[:12]}"
+@dataclass
+class Attempt:
+    build: Build
+    board: Leaderboard
+    ledger: Ledger
+    again: bool
+    superseded: set[str] = field(default_factory=set)  # the tags that `again` is to add to
+
+    @property
+    def prefix(self) -> str:
+        """Of each tag. It names the notebook, so that the board's own list shows what was submitted."""
+        return f"kit-{self.build.notebook_sha256[:12]}"
+
+    @property
+    def workplace(self) -> Path:
+        """Shared by this user's commands in every folder, and used by the one that holds the lock."""
+        return cache_folder() / "submitting" / fingerprint(self.prefix, self.board.account)
+
+    @property
+    def last_sent(self) -> Path:
+        return self.workplace.with_suffix(".json")
+
+    def send_once(self, data: DataFolder) -> Entry:
+        self.superseded = {entry.tag for entry in self._entries() if self.again and self._has_ended(entry)}
+        with exclusively(f"submitting {self.prefix} as {self.board.account}") as has_waited:
+            if not has_waited:
+                self.last_sent.unlink(missing_ok=True)
+            if entry := self._earlier():
+                more = " To submit it anew, repeat the command once that has ended." if self.again else ""
+                log.info("This build was submitted before, as %s, so no submission is spent.%s", entry.tag, more)
+                return entry
+            self.board.check(self.build)
+            if self.board.submissions_left() < 1:
+                raise KitError(f"The {self.board.name} leaderboard takes no more submissions today. {describe_reset()}")
+            with snapshot(self.build, self.workplace) as frozen:
+                staged = self._stage(frozen, data)
+                # Staging takes minutes, in which a lost submission or a teammate's may have been listed.
+                return self._earlier() or self._send(frozen, staged)
+
+    def _entries(self) -> list[Entry]:
+        """The ledger's for this notebook and board, newest first."""
+        wanted = (self.build.notebook_sha256, self.board.name, self.board.account)
+        return [e for e in reversed(self.ledger.entries()) if (e.notebook_sha256, e.leaderboard, e.account) == wanted]
+
+    def _has_ended(self, entry: Entry) -> bool:
+        """One that `again` made is not refreshed here, because this may be the repeat of a command that was stopped."""
+        if entry.state == "pending" and not entry.again:
+            entry = refresh(entry, self.board, self.ledger)
+        is_overdue = datetime.now(UTC) - entry.created > timedelta(seconds=SCORING_PATIENCE_S)
+        return entry.state in ("scored", "failed") or (entry.state == "pending" and is_overdue)
+
+    def _earlier(self) -> Entry | None:
+        """A submission that makes this one needless: in the ledger, by another command, or on the board."""
+        entries = self._entries()
+        if self.last_sent.is_file() and (other := read_json(Entry, self.last_sent)).tag not in [e.tag for e in entries]:
+            entries.insert(0, other)
+        for entry in entries:
+            if entry.tag in self.superseded:
+                return None
+            if entry.state in ("pending", "scored", "failed"):
+                return entry
+            if entry.state == "sending" and (
+                reference := self.board.await_listing(entry.tag, entry.created, entry.made_before)
+            ):
+                return self.ledger.record(entry, state="pending", reference=reference)
+        if not self.again and (reference := self.board.find(self.prefix)):
+            return self.ledger.record(self._new_entry("found", ""), state="pending", reference=reference)
+        return None
+
+    def _stage(self, build: Build, data: DataFolder) -> str:
+        """A commit run is free, and measures Kaggle's CPU. So while few have, they may still overturn a failure."""
+        if not (projection := project_rehearsed(build, data, self.ledger.state)).slowdown.is_provisional:
+            _require_fit(projection)
+        log.info("By the dry run, Kaggle will take about %.1f min", projection.seconds / 60)
+        staged = self.board.stage(build)
+        _require_fit(project_rehearsed(build, data, self.ledger.state))
+        return staged
+
+    def _new_entry(self, kind: str, staged: str) -> Entry:
+        return Entry(
+            tag=f"{self.prefix}-{kind}{secrets.token_hex(2)}",
+            leaderboard=self.board.name,
+            account=self.board.account,
+            competition=self.build.record.competition.slug,
+            notebook_sha256=self.build.notebook_sha256,
+            members=self.build.record.members,
+            staged=staged,
+            created=datetime.now(UTC),
+            state="sending",
+            again=self.again,
+        )
+
+    def _send(self, build: Build, staged: str) -> Entry:
+        made_before = self.board.submissions_made()
+        for earlier in self._entries():
+            if earlier.state == "sending":
+                self.ledger.record(earlier, state="lost")
+        entry = self.ledger.record(self._new_entry("", staged), made_before=made_before)
+        write_json(self.last_sent, entry)
+        try:
+            reference: str | None = self.board.send(build, staged, entry.tag)
+        except Refused:
+            write_json(self.last_sent, self.ledger.record(entry, state="refused"))
+            raise
+        except KitError as error:  # it may have arrived all the same
+            if not (reference := self.board.await_listing(entry.tag, datetime.now(UTC), made_before)):
+                raise KitError(f"{error}\nThe submission is not listed. It is safe to repeat the command.") from error
+        return self.ledger.record(entry, state="pending", reference=reference)
 
 
-def _last_arrived(build: Build, board: Leaderboard, ledger: Ledger, spent: Collection[str]) -> Entry | None:
-    """The ledger's latest submission of this notebook that reached the board, unless it is one of `spent`."""
-    wanted = (build.notebook_sha256, board.name, board.account)
-    for entry in reversed(ledger.entries()):
-        if (entry.notebook_sha256, entry.leaderboard, entry.account) != wanted or entry.state == "refused":
-            continue
-        if entry.state != "sending":
-            return None if entry.tag in spent else entry
-        if reference := board.await_listing(entry.tag, entry.created, entry.made_before):
-            return ledger.record(entry, state="pending", reference=reference)
-    return None
-
-
-def _adopt(build: Build, board: Leaderboard, ledger: Ledger) -> Entry | None:
-    """A submission of this notebook that the ledger lacks, because it came from another folder or machine."""
-    reference = board.find(_tag_prefix(build))
-    return ledger.record(_new_entry(build, "", board), state="pending", reference=reference) if reference else None
-
-
-def _check_and_stage(build: Build, data: DataFolder, board: Leaderboard, ledger: Ledger) -> str:
-    board.check(build)
-    if board.submissions_left() < 1:
-        raise KitError(f"The {board.name} leaderboard takes no more submissions today. {describe_reset()}")
-    log.info("The dry run passed: about %.1f min on Kaggle", require_rehearsed(build, data, ledger.state) / 60)
-    staged = board.stage(build)
-    require_rehearsed(build, data, ledger.state)  # the commit run has just measured Kaggle's CPU
-    return staged
-
-
-def _new_entry(build: Build, staged: str, board: Leaderboard) -> Entry:
-    return Entry(
-        tag=f"{_tag_prefix(build)}-{secrets.token_hex(2)}",
-        leaderboard=board.name,
-        account=board.account,
-        competition=build.record.competition.slug,
-        notebook_sha256=build.notebook_sha256,
-        members=build.record.members,
-        staged=staged,
-        created=datetime.now(UTC),
-        state="sending",
-    )
-
-
-def _send(build: Build, staged: str, board: Leaderboard, ledger: Ledger) -> Entry:
-    made_before = board.submissions_made()
-    entry = ledger.record(_new_entry(build, staged, board), made_before=made_before)
-    try:
-        reference: str | None = board.send(build, staged, entry.tag)
-    except Refused:
-        ledger.record(entry, state="refused")
-        raise
-    except KitError as error:  # it may have arrived all the same
-        if not (reference := board.await_listing(entry.tag, entry.created, made_before)):
-            raise KitError(f"{error}\nThe submission is not listed. It is safe to repeat the command.") from error
-    return ledger.record(entry, state="pending", reference=reference)
+def _require_fit(projection: Projection) -> None:
+    if projection.failure:
+        raise KitError(f"{projection.failure} Nothing was submitted.")
