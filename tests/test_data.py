@@ -7,8 +7,8 @@ import pytest
 
 from kit.data.folder import DataFolder
 from kit.data.folds import NEVER_HELD_OUT, assign_folds
-from kit.data.metadata import Recording, read_catalogue
-from kit.data.weights import draw_probabilities, weighted_recordings
+from kit.data.metadata import read_catalogue
+from kit.data.recording import Recording
 from kit.runtime.errors import InputError
 
 
@@ -93,21 +93,3 @@ def test_no_fold_holds_out_a_whole_species():
 def test_too_many_folds_are_refused():
     with pytest.raises(InputError, match=r"train\.folds"):
         assign_folds([recording(number, "a") for number in range(3)], 5)
-
-
-def test_weights_and_class_balance_set_the_draw(data):
-    Path("w.csv").write_text(
-        "filename,weight\nriser1/clip0.ogg,3\n" + "".join(f"piper1/clip{n}.ogg,0\n" for n in range(3))
-    )
-    recordings = weighted_recordings(read_catalogue(data), Path("w.csv"))
-    chance = dict(zip((found.filename for found in recordings), draw_probabilities(recordings, 0.5), strict=True))
-    assert len(chance) == 21
-    assert chance["riser1/clip0.ogg"] == pytest.approx(3 * chance["riser1/clip1.ogg"])
-    assert chance["piper1/clip3.ogg"] == pytest.approx(2 * chance["riser1/clip1.ogg"])
-
-
-@pytest.mark.parametrize("row", ["clip0.ogg,1", "riser1/clip0.ogg,-1", "riser1/clip0.ogg,heavy"])
-def test_bad_weights_are_refused(data, row):
-    Path("w.csv").write_text(f"filename,weight\n{row}\n")
-    with pytest.raises(InputError, match=r"w\.csv"):
-        weighted_recordings(read_catalogue(data), Path("w.csv"))

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 import soundfile
@@ -9,8 +7,6 @@ import torchaudio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kit.data.crops import CropReader
-from kit.data.metadata import Recording, read_catalogue
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, UnreadableAudio, count_samples, list_audio, read_audio
 from kit.runtime.mel import MelSpec, power_mel
 from kit.runtime.tiles import read_tiles
@@ -94,34 +90,3 @@ def test_listing_skips_hidden_and_other_files(tmp_path):
     for name in ("b.ogg", "A.OGG", "._b.ogg", "readme.txt"):
         (tmp_path / name).touch()
     assert [path.name for path in list_audio(tmp_path)] == ["A.OGG", "b.ogg"]
-
-
-def assert_crop_is_the_runtimes(recording, position, frames):
-    spec = MelSpec(n_mels=32)
-    whole = power_mel(read_audio(recording.path), spec)
-    start = int(position * (whole.shape[1] - 1))
-    expected = whole.take(range(start, start + frames), axis=1, mode="wrap")
-    for cache_mb in (0, 100):
-        crop = CropReader([recording], spec, cache_mb).read(recording, start, frames)
-        np.testing.assert_allclose(crop, expected, rtol=1e-3, atol=1e-9)
-
-
-@given(st.integers(0, 23), st.floats(0, 1), st.integers(1, 700))
-def test_training_crops_equal_the_runtimes_spectrogram(data, index, position, frames):
-    assert_crop_is_the_runtimes(read_catalogue(data).recordings[index], position, frames)
-
-
-def test_crops_of_real_recordings_equal_it_too(real_data):
-    rng = np.random.default_rng(0)
-    for path in sorted((real_data / "birdclef-mini-b" / "train_audio").glob("*/*.ogg"))[::4]:
-        assert_crop_is_the_runtimes(Recording("", path, "", (), "", count_samples(path)), rng.random(), 320)
-
-
-def test_a_crop_of_a_long_recording_takes_little_memory(tmp_path):
-    soundfile.write(tmp_path / "long.wav", np.zeros(20 * 60 * RATE_HZ, np.int16), RATE_HZ)
-    recording = Recording("", tmp_path / "long.wav", "", (), "", count_samples(tmp_path / "long.wav"))
-    tracemalloc.start()
-    CropReader([recording], MelSpec(), cache_mb=1024).read(recording, 60_000, 320)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 10 * 2**20  # the whole recording is 150 MB

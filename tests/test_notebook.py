@@ -38,6 +38,16 @@ def test_gives_the_scores_of_predict_in_both_layouts(tmp_path, build, data, pred
     assert_same_scores(submission(tmp_path, build), predicted)
 
 
+def test_smoothing_mixes_neighbours_within_each_file_only(birdclef, tmp_path, run, data, predicted):
+    birdclef("plan", run.folder, "--data", data.root, "--precision", "f32", "--smoothing", "0.2")
+    smoothing = make_build(tmp_path / "plan.toml", data, tmp_path / "build")
+    kernel = 0.6 * np.eye(6) + 0.2 * (np.eye(6, k=1) + np.eye(6, k=-1) + np.diag([1, 0, 0, 0, 0, 1]))
+    expected = np.kron(np.eye(4), kernel) @ predicted.to_numpy()
+    mount(tmp_path, data.root, smoothing.dataset)
+    for table in (submission(tmp_path, smoothing), predict_table(smoothing, data.test_soundscapes())[0]):
+        np.testing.assert_allclose(table, expected, atol=1e-5)
+
+
 @pytest.mark.skipif("BIRDCLEF_TEST_PYTHON" not in os.environ, reason="set BIRDCLEF_TEST_PYTHON, as .ci/run does")
 def test_gives_them_on_kaggles_python_with_the_real_wheels(tmp_path, build, data, predicted, monkeypatch):
     monkeypatch.setenv("BIRDCLEF_CACHE", str(tmp_path / "cache"))

@@ -1,19 +1,23 @@
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
-from kit.data.crops import CropReader
+from kit.data.documents import fingerprint, write_text
+from kit.data.folds import assign_folds
 from kit.data.metadata import read_catalogue
 from kit.runtime.errors import InputError
 from kit.train import pipeline
+from kit.train.checkpoint import save_tensors
+from kit.train.curves import Curves
+from kit.train.material import gather_material
+from kit.train.model import TileModel
 from kit.train.recipe import load_recipe
 from kit.train.run import open_run, training_in
-from kit.train.samples import Samples
 
 BRIEF = ["--set", "train.epochs=1", "--set", "train.samples_per_epoch=8"]
 
@@ -81,13 +85,27 @@ def test_each_fold_trains_without_the_recordings_that_it_scores(data, recipe_pat
     assert set(pd.read_csv("run/out_of_fold.csv")["filename"]) == set(folds.index)
 
 
-def test_samples_label_each_tile_with_what_it_holds(data, recipe_path):
-    recipe = load_recipe(str(recipe_path), ["augment.mix=[]", "augment.splice=1"])
-    recordings = [found for found in read_catalogue(data).recordings if found.primary in ("hooter1", "ticker1")]
-    samples = Samples(recordings, ["hooter1", "ticker1"], CropReader(recordings, recipe.mel, 0), recipe, 0)
-    power, targets = (np.concatenate(parts) for parts in zip(*(samples[index] for index in range(30)), strict=True))
-    peak_over_noise = power.max(axis=2) / np.median(power, axis=2)
-    is_high_pitched = peak_over_noise.argmax(axis=1) > 12
-    assert (targets.sum(axis=1) == 1).all()
-    assert (is_high_pitched == targets[:, 1]).mean() > 0.9  # a crop can miss its call
-    assert (targets[::3] != targets[2::3]).any()
+def test_a_run_that_was_begun_before_folds_knew_duplicates_resumes_with_its_own(own_data, recipe_path):
+    shutil.copy(own_data.root / "train_audio/riser1/clip0.ogg", own_data.root / "train_audio/piper1/clip1.ogg")
+    recipe = load_recipe(str(recipe_path), ["train.folds=3", "train.epochs=1", "train.samples_per_epoch=8"])
+    recordings = read_catalogue(own_data).recordings
+    folds = assign_folds(recordings, 3).tolist()
+    assert folds != gather_material(recipe, own_data).folds
+    rows = [(r.filename, r.primary, r.secondary, r.samples, 1.0, f) for r, f in zip(recordings, folds, strict=True)]
+    write_text(Path("run/unfinished.txt"), fingerprint(recipe.deciding_values(), own_data.classes, rows))
+    save_tensors(Path("run/model-0.safetensors"), TileModel(recipe.model, recipe.mel, 6).state_dict())
+    pipeline.train_run(recipe, own_data, Path("run"))
+    assert pd.read_csv("run/folds.csv")["fold"].tolist() == folds
+
+
+def test_the_papers_method_learns_and_resumes_exactly(data, monkeypatch):
+    small = ["model.backbone=resnet10t", "model.pretrained=false", "model.drop_stages=2", "model.width=32"]
+    small += ["mel.n_mels=32", "mel.hop=1000", "augment.mask_mels=8", "train.l1=1e-6", "train.lr=5e-3"]
+    recipe = load_recipe("paper-2024", [*small, "train.batch_size=8", "train.epochs=8", "train.samples_per_epoch=160"])
+    whole = pipeline.train_run(recipe, data, Path("whole"))
+    assert whole.record.metrics.soundscape_auc > 0.8
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Curves, "add", lambda self, epoch, loss: 1 / (7 - epoch))
+        pipeline.train_run(recipe, data, Path("stopped"))
+    assert pipeline.train_run(recipe, data, Path("stopped")).record.weights == whole.record.weights

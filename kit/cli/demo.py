@@ -9,6 +9,7 @@ from kit.data.check import check_folder
 from kit.data.competition import load_competition
 from kit.data.documents import write_text
 from kit.data.folder import DataFolder
+from kit.data.metadata import read_catalogue
 from kit.data.resources import STATE_FOLDER
 from kit.data.synthetic import generate_competition
 from kit.plan.plan import write_plan
@@ -52,7 +53,7 @@ def run_demo(folder: Path) -> Entry:
     if not (folder / "data").exists():
         generate_competition(folder / "data", competition)
     data = DataFolder(folder / "data", competition)
-    log.info("%s\n\n2/6 Train", output.describe_folder(check_folder(data)))
+    log.info("%s\n\n2/6 Train", output.describe_folder(check_folder(data, read_catalogue(data))))
     if not (run_folder / RUN_FILE).exists():
         train_run(load_recipe("quick", SHORT_TRAINING), data, run_folder)
     log.info("%s\n\n3/6 Plan", output.describe_run(open_run(run_folder)))

@@ -26,4 +26,6 @@ Budget = Annotated[
     typer.Option(parser=parse_duration, metavar="TIME", help="Such as 90s or 120m. Default: the competition's limit."),
 ]
 LeaderboardName = Annotated[Literal["kaggle", "local"] | None, typer.Option("--leaderboard", help="Default: kaggle.")]
+RecipeName = Annotated[str | None, typer.Argument(metavar="RECIPE", help="A shipped name or a file. Default: quick.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
 BuildFolder = Annotated[Path | None, typer.Argument(metavar="BUILD", help="Default: build, made again if it is stale.")]

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kit.data.check import FolderReport
+    from kit.plan.comparison import Comparison
     from kit.plan.plan import Plan
     from kit.ship.build import Build
     from kit.ship.dry_run import DryRun
     from kit.ship.ledger import Entry
     from kit.ship.status import Allowance
     from kit.train.run import Run
+
+PROBLEMS_SHOWN = 50
 
 
 def show(as_json: bool, values: dict[str, Any], text: str) -> None:
@@ -23,23 +26,42 @@ def describe_folder(report: "FolderReport") -> str:
     counts = report.per_class.values()
     lines = [
         f"{report.classes} classes, with {min(counts)} to {max(counts)} recordings each",
+        "Species by their recordings: " + ", ".join(f"{count} with {name}" for name, count in report.groups.items()),
         f"{report.recordings} recordings by {report.authors} named authors; "
         f"{report.usable_recordings} usable, {report.hours:.1f} hours",
         *(f"{name}: {files} files" for name, files in report.soundscapes.items()),
         f"{report.labelled_windows} labelled soundscape windows",
         *report.notes,
-        f"{len(report.problems)} problems",
-        *(f"  {problem}" for problem in report.problems),
+        f"{len(report.problems)} problems"
+        + "; --json and --html list them all" * (len(report.problems) > PROBLEMS_SHOWN),
+        *(f"  {problem}" for problem in report.problems[:PROBLEMS_SHOWN]),
     ]
     return "\n".join(lines)
 
 
 def describe_run(run: "Run") -> str:
     metrics = run.record.metrics
-    aucs = {"on the labelled soundscapes": metrics.soundscape_auc, "out of fold": metrics.out_of_fold_auc}
-    lines = [f"Macro AUC {name}: {auc:.4f}" for name, auc in aucs.items() if auc is not None]
+    scores = {
+        "Macro AUC on the labelled soundscapes": metrics.soundscape_auc,
+        "Macro AUC out of fold": metrics.out_of_fold_auc,
+        "Accuracy out of fold": metrics.out_of_fold_accuracy,
+    }
+    lines = [f"{name}: {score:.4f}" for name, score in scores.items() if score is not None]
     unvalidated = ["No validation score: that takes labelled soundscapes, or --set train.folds=5"]
     return "\n".join([f"Trained {run.folder}", *(lines or unvalidated)])
+
+
+def describe_comparison(comparison: "Comparison") -> str:
+    width = max(len(name) for name in ("Case", *(case.name for case in comparison.cases)))
+    lines = [f"{comparison.metric}, over {len(comparison.cases[0].scores)} seeds", f"{'Case':{width}}    Mean  Spread"]
+    for case in comparison.cases:
+        spread = "" if case.spread is None else f"{case.spread:.4f}"
+        noise = ", within noise" if case.within_noise and comparison.noise is not None else ""
+        gap = f"-{case.below_best:.4f}{noise}" if case.below_best else "best"
+        lines.append(f"{case.name:{width}}  {case.mean:.4f}  {spread:6}  {gap}")
+    if comparison.noise is None:
+        return "\n".join([*lines, "It takes two seeds and two cases to tell a difference from noise."])
+    return "\n".join([*lines, f"Means that differ by up to {comparison.noise:.4f} are within the seeds' noise."])
 
 
 def describe_plan(plan: "Plan") -> str:
@@ -88,6 +110,7 @@ def describe_ledger(entries: "Sequence[Entry]", allowances: "Sequence[Allowance]
             name = f"{member.run} ({'int8' if member.original else 'f32'})"
             shares[name] += member.weight / sum(member.weight for member in entry.members)
         lines.append("    " + ", ".join(f"{share:.0%} {name}" for name, share in shares.items()))
+        lines[-1] += f"; smoothing {entry.smoothing:g}" if entry.smoothing else ""
     lines = lines or ["No submissions have been made from this folder."]
     for allowance in allowances:
         left = allowance.error or f"{allowance.submissions_left} submissions left today"
@@ -98,6 +121,6 @@ def describe_ledger(entries: "Sequence[Entry]", allowances: "Sequence[Allowance]
 def entry_values(entry: "Entry") -> dict[str, Any]:
     scores = {name: text and float(text) for name, text in entry.verdict.model_dump(exclude={"error"}).items()}
     details = entry.model_dump(
-        mode="json", include={"tag", "state", "created", "leaderboard", "competition", "members"}
+        mode="json", include={"tag", "state", "created", "leaderboard", "competition", "members", "smoothing"}
     )
     return scores | details | ({"error": entry.verdict.error} if entry.verdict.error else {})

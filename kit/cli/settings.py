@@ -1,12 +1,10 @@
 """Defaults for the command line, from a birdclef.toml in the working directory."""
 
 from pathlib import Path
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator
+from typing import Literal
 
 from kit.data.competition import DEFAULT_COMPETITION, Competition, load_competition
-from kit.data.documents import Document, read_toml
+from kit.data.documents import Document, UserPath, read_toml
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE
 from kit.runtime.errors import InputError
@@ -15,8 +13,6 @@ from kit.ship.leaderboard import Leaderboard, Scoreboard
 
 SETTINGS_FILE = Path("birdclef.toml")
 RUNS_FOLDER = Path("runs")
-
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Settings(Document):
@@ -51,7 +47,7 @@ class Settings(Document):
 
     def open_build(self) -> Build:
         build = open_build(self.build)
-        if self.competition and self.rules() != build.record.competition:
+        if self.competition and self.rules().model_dump() != build.record.competition.model_dump():
             raise InputError(f"{self.build}: was not built for the rules in {self.competition}. Build it again.")
         return build
 
@@ -93,6 +89,12 @@ def require_csv_out(out: Path, competition: Competition) -> None:
     }
     if out.is_dir() or (out.exists() and out.stat().st_size and (out.suffix.lower() != ".csv" or out.name in tables)):
         raise InputError(f"{out}: exists, and is not an earlier table of scores. Choose another --out.")
+
+
+def require_suffix(out: Path | None, *suffixes: str) -> None:
+    """So that a picture or a page never replaces a table or a recipe."""
+    if out and (out.is_dir() or out.suffix.lower() not in suffixes):
+        raise InputError(f"{out}: not a name for this file. End it in {' or '.join(suffixes)}.")
 
 
 def load_settings(**given: object) -> Settings:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from kit.data.folder import DataFolder
-from kit.data.metadata import read_catalogue
+from kit.data.metadata import Catalogue
 from kit.data.progress import track
+from kit.data.weights import group_by_recordings
 from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, list_audio
 from kit.runtime.errors import InputError
 
@@ -17,15 +18,15 @@ class FolderReport:
     hours: float
     authors: int
     per_class: dict[str, int]
+    groups: dict[str, int]  # species, by their range of recordings
     soundscapes: dict[str, int]
     labelled_windows: int
     problems: list[str]  # what the kit would leave out or stop at
     notes: list[str]  # what is normal in real competitions, but worth knowing
 
 
-def check_folder(data: DataFolder) -> FolderReport:
-    layout, catalogue = data.competition.layout, read_catalogue(data)
-    problems, notes, labelled = list(catalogue.problems), [], None
+def check_folder(data: DataFolder, catalogue: Catalogue) -> FolderReport:
+    layout, problems, notes, labelled = data.competition.layout, list(catalogue.problems), list(catalogue.notes), None
     try:
         labelled = data.labelled_soundscapes()
     except InputError as error:
@@ -42,13 +43,15 @@ def check_folder(data: DataFolder) -> FolderReport:
         notes.append(f"Classes without a usable recording of their own: {', '.join(empty)}")
     if catalogue.unknown_secondary:
         notes.append(f"Secondary labels that are no class: {', '.join(sorted(catalogue.unknown_secondary))}")
+    per_class = {name: catalogue.rows_per_class[name] for name in data.classes}
     return FolderReport(
         classes=len(data.classes),
         recordings=catalogue.rows_per_class.total(),
         usable_recordings=len(catalogue.recordings),
         hours=sum(recording.samples for recording in catalogue.recordings) / RATE_HZ / 3600,
         authors=len({recording.author for recording in catalogue.recordings} - {""}),
-        per_class={name: catalogue.rows_per_class[name] for name in data.classes},
+        per_class=per_class,
+        groups={name: len(species) for name, species in group_by_recordings(per_class).items()},
         soundscapes={name: len(paths) for name, paths in soundscapes.items()},
         labelled_windows=len(labelled.truth) if labelled else 0,
         problems=list(dict.fromkeys(problems)),

@@ -1,6 +1,6 @@
 """A competition's rules and folder layout, from a file in `datasets_meta/`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -8,6 +8,9 @@ from kit.data.documents import Document, read_toml
 from kit.data.resources import find_toml
 
 DEFAULT_COMPETITION = "birdclef-2024"
+
+Place = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
+Region = list[Annotated[list[Place], Field(min_length=1)]]  # outlines of (latitude, longitude); a site is one point
 
 
 class Layout(Document):
@@ -30,6 +33,7 @@ class Competition(Document):
     public_share: float = Field(gt=0, lt=1)
     score_decimals: PositiveInt
     layout: Layout
+    region: Region = Field(default=[], exclude=True)  # only training needs it, so builds leave it out
 
     @property
     def limit_s(self) -> float:

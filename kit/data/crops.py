@@ -1,4 +1,4 @@
-"""Pieces of recordings as spectrograms, in bounded memory."""
+"""Any stretch of a recording's kept audio, in bounded memory."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,42 +6,83 @@ from pathlib import Path
 
 import numpy as np
 
-from kit.data.metadata import Recording
+from kit.data.documents import fingerprint
 from kit.data.progress import track
-from kit.runtime.audio import Floats, UnreadableAudio, read_audio
-from kit.runtime.mel import MelSpec, power_mel
+from kit.data.recording import Recording
+from kit.data.resources import cache_folder, file_stamp
+from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, read_audio, read_blocks
+from kit.runtime.files import replacing
 
-MAX_CACHED_FRAMES = 40_000  # caching decodes a recording whole, which a long one does not repay
+MAX_CACHED_SAMPLES = 600 * RATE_HZ  # caching decodes a recording whole, which a long one does not repay
+STORED_SUM_PIECES = 2  # a recording of more pieces than this keeps its sum on disk
 
 
-def loop_frames(mel_mf: Floats, start: int, frames: int) -> Floats:
-    """`frames` frames from `start`, beginning again at the end. Silence as padding would be unlike any recording."""
-    if start + frames <= mel_mf.shape[1]:
-        return mel_mf[:, start : start + frames]
-    return mel_mf.take(np.arange(start, start + frames), axis=1, mode="wrap")
+def padded_slice(wave_t: Floats, start: int, samples: int) -> Floats:
+    """`samples` from `start`, with zeros outside the wave."""
+    piece_t, heard_t = np.zeros(samples, np.float32), wave_t[max(0, start) : max(0, start + samples)]
+    piece_t[max(0, -start) :][: heard_t.size] = heard_t
+    return piece_t
 
 
 class CropReader:
-    """Decodes only the part that is asked for. A folder small enough for `cache_mb` is kept in memory instead."""
+    """Decodes only the part that is asked for. The shortest recordings are kept in memory, up to `cache_mb`."""
 
-    def __init__(self, recordings: Sequence[Recording], spec: MelSpec, cache_mb: float) -> None:
-        self.spec = spec
+    def __init__(self, recordings: Sequence[Recording] = (), cache_mb: float = 0) -> None:
         self.cache: dict[Path, Floats] = {}
-        short = [recording for recording in recordings if self.frames(recording) <= MAX_CACHED_FRAMES]
-        if sum(self.frames(recording) for recording in short) * spec.n_mels * 4 <= cache_mb * 2**20:
-            for recording in track(short, "Caching spectrograms"):
-                with suppress(UnreadableAudio):  # reported when a crop of it is asked for
-                    self.cache[recording.path] = power_mel(read_audio(recording.path), spec)
+        short = sorted((r for r in recordings if r.samples <= MAX_CACHED_SAMPLES), key=lambda r: r.samples)
+        fitting = np.cumsum([4 * recording.samples for recording in short]).searchsorted(cache_mb * 2**20, "right")
+        for recording in track(short[:fitting], "Caching audio"):
+            with suppress(UnreadableAudio):  # reported when a crop of it is asked for
+                self.cache[recording.path] = read_audio(recording.path)
 
-    def frames(self, recording: Recording) -> int:
-        return self.spec.frames(recording.samples)
+    def read(self, recording: Recording, start: int, samples: int) -> Floats:
+        """`samples` from `start`, both counted in the kept audio, with zeros outside it."""
+        wave_t, position = np.zeros(samples, np.float32), -start
+        for span in recording.spans:
+            first, end = max(0, position), min(samples, position + span.end - span.start)
+            if first < end:
+                heard_t = self._decode(recording.path, span.start + first - position, end - first)
+                wave_t[first : first + heard_t.size] = heard_t
+            position += span.end - span.start
+        return wave_t
 
-    def read(self, recording: Recording, start: int, frames: int) -> Floats:
-        """(m, frames) of the recording's power mel from frame `start`, looped where the recording ends."""
-        if recording.path in self.cache:
-            return loop_frames(self.cache[recording.path], start, frames)
-        hop = self.spec.hop
-        margin = -(-self.spec.n_fft // hop)  # so that the outer frames hear their whole window
-        first = 0 if start + frames > self.frames(recording) else max(0, start - margin)
-        wave_t = read_audio(recording.path, first * hop, (start + frames + margin - first) * hop)
-        return loop_frames(power_mel(wave_t, self.spec), start - first, frames)
+    def first_and_last(self, recording: Recording, samples: int) -> Floats:
+        """The two ends joined, or all of a recording that is no longer than `samples`."""
+        if recording.kept_samples <= samples:
+            return self.read(recording, 0, recording.kept_samples)
+        half = samples // 2
+        return np.concatenate(
+            [self.read(recording, 0, samples - half), self.read(recording, recording.kept_samples - half, half)]
+        )
+
+    def summed(self, recording: Recording, samples: int) -> Floats:
+        """The recording cut into pieces of `samples` and added up; or all of one that is shorter.
+
+        Shifting a recording round before this only shifts the sum round. So a long one is decoded once, ever.
+        """
+        if recording.kept_samples <= STORED_SUM_PIECES * samples:
+            pieces = self.read(recording, 0, STORED_SUM_PIECES * samples).reshape(-1, samples)
+            return pieces.sum(axis=0)[: recording.kept_samples]
+        stored = cache_folder() / "sums" / f"{fingerprint(file_stamp(recording.path), recording.spans, samples)}.npy"
+        if not stored.is_file():
+            sum_t = _stream_sum(recording, samples)
+            with replacing(stored) as draft, draft.open("wb") as file:
+                np.save(file, (sum_t / (np.abs(sum_t).max() or 1)).astype(np.float16))  # training sets its own level
+        return np.load(stored).astype(np.float32)
+
+    def _decode(self, path: Path, start: int, samples: int) -> Floats:
+        return (
+            self.cache[path][start : start + samples]
+            if path in self.cache
+            else read_audio(path, start, samples)[:samples]
+        )
+
+
+def _stream_sum(recording: Recording, samples: int) -> Floats:
+    sum_t, position = np.zeros(samples, np.float32), 0
+    for span in recording.spans:
+        for block_t in read_blocks(recording.path, span.start, span.end - span.start):
+            aligned_t = np.pad(block_t, (position, -(position + block_t.size) % samples))
+            sum_t += aligned_t.reshape(-1, samples).sum(axis=0)
+            position = (position + block_t.size) % samples
+    return sum_t

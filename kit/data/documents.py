@@ -5,12 +5,14 @@ import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
 
 from kit.runtime.errors import InputError
 from kit.runtime.files import replacing
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Document(BaseModel):

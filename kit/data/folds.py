@@ -1,4 +1,4 @@
-"""Cross-validation folds: stratified by species, and grouped by author where there is one."""
+"""Cross-validation folds: stratified by species, and grouped by author and by duplicates."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,20 +8,25 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
-from kit.data.metadata import Recording
+from kit.data.duplicates import equal_pairs, first_of_linked
+from kit.data.recording import Recording
 from kit.runtime.errors import InputError
 
 NEVER_HELD_OUT = -1
 ANONYMOUS = {"", "?", "none", "unknown"}
 
 
-def assign_folds(recordings: Sequence[Recording], folds: int) -> NDArray[np.int64]:
-    """The fold that holds out each recording. It has no seed, so that runs on the same data can be compared."""
+def assign_folds(recordings: Sequence[Recording], folds: int, copy_of: Sequence[int] = ()) -> NDArray[np.int64]:
+    """The fold that holds out each recording; the same one for those that share a number in `copy_of`.
+
+    It has no seed, so that runs on the same data can be compared.
+    """
     fold_r = np.full(len(recordings), NEVER_HELD_OUT)
     if folds == 1:
         return fold_r
     species = [recording.primary for recording in recordings]
-    groups = [r.filename if r.author.casefold() in ANONYMOUS else r.author.casefold() for r in recordings]
+    authors = [r.filename if r.author.casefold() in ANONYMOUS else r.author.casefold() for r in recordings]
+    groups = [authors[first] for first in first_of_linked(len(authors), equal_pairs(authors) + equal_pairs(copy_of))]
     splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
     too_few = InputError(f"train.folds is {folds}, but there are too few recordings or authors for that. Lower it.")
     with warnings.catch_warnings():
@@ -33,6 +38,8 @@ def assign_folds(recordings: Sequence[Recording], folds: int) -> NDArray[np.int6
             raise too_few from error
     # Holding out all of a species would leave that fold's model guessing at it in the submission.
     fold_r[pd.Series(fold_r).groupby(species).transform("nunique") == 1] = NEVER_HELD_OUT
+    if copy_of:
+        fold_r[np.isin(copy_of, np.array(copy_of)[fold_r == NEVER_HELD_OUT])] = NEVER_HELD_OUT
     if not set(range(folds)) <= set(fold_r):
         raise too_few
     return fold_r

@@ -2,58 +2,89 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
+from kit.data.extra import class_names, read_extra_table
 from kit.data.folder import DataFolder
 from kit.data.progress import track
+from kit.data.recording import Recording
 from kit.data.tables import read_table
 from kit.runtime.audio import UnreadableAudio, count_samples
 
-
-@dataclass(frozen=True)
-class Recording:
-    filename: str  # as in the metadata; a stem is no key, since one id can sit in two species' folders
-    path: Path
-    primary: str
-    secondary: tuple[str, ...]
-    author: str  # empty when unknown
-    samples: int
-    weight: float = 1.0
+TEXT_COLUMNS = ["filename", "primary_label", "secondary_labels", "author", "url"]
+NUMBER_COLUMNS = ["latitude", "longitude", "rating"]
+ARCHIVE_ID = re.compile(r"(?:^|[/\\])(XC|iNat|CSA)(\d+)[^/\\]*$", re.IGNORECASE)
+XENO_CANTO_URL = re.compile(r"xeno-canto\.org/(\d+)")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Catalogue:
-    recordings: list[Recording]  # those that training can use
-    filenames: set[str]  # of every row
-    rows_per_class: Counter[str]
-    problems: list[str]  # one for each row left out
-    unknown_secondary: set[str]
+    rows_per_class: Counter[str]  # of the competition's own table
+    recordings: list[Recording] = field(default_factory=list)  # those that training can use
+    filenames: set[str] = field(default_factory=set)  # of every row
+    problems: list[str] = field(default_factory=list)  # one for each row left out
+    unknown_secondary: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
 
 
-def read_catalogue(data: DataFolder) -> Catalogue:
-    layout, classes = data.competition.layout, set(data.classes)
+def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
+    """The competition's recordings, then those of its classes in each `extra` folder."""
+    layout = data.competition.layout
     path = data.root / layout.metadata
     table = read_table(path, ["primary_label", "filename"])
-    rows = table.reindex(columns=["filename", "primary_label", "secondary_labels", "author"], fill_value="")
-    recordings: dict[str, Recording] = {}
-    problems, unknown_secondary = [], set()
-    for line, filename, primary, secondary_text, author in track(list(rows.itertuples()), "Reading headers"):
+    names = class_names(data, table) if extra else {}
+    extras = [(folder, read_extra_table(folder, names)) for folder in dict.fromkeys(extra)]
+    catalogue = Catalogue(Counter(table["primary_label"]))
+    table["path"] = [data.root / layout.audio / filename for filename in table["filename"]]
+    _add_rows(catalogue, table, path, data, is_extra=False)
+    for folder, rows in extras:
+        wanted = rows[rows["primary_label"] != ""]
+        catalogue.notes.append(
+            f"{folder}: {len(wanted)} of its {len(rows)} recordings are of the competition's classes"
+        )
+        _add_rows(catalogue, wanted, folder, data, is_extra=True)
+    return catalogue
+
+
+def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: DataFolder, is_extra: bool) -> None:
+    classes, added = set(data.classes), set()
+    rows = table.reindex(columns=["path", *TEXT_COLUMNS, *NUMBER_COLUMNS], fill_value="")
+    rows[NUMBER_COLUMNS] = rows[NUMBER_COLUMNS].apply(pd.to_numeric, errors="coerce")  # real tables hold "None"
+    catalogue.filenames |= set(rows["filename"])
+    for row in track(list(rows.itertuples(name=None)), "Reading headers"):
+        line, path, filename, primary, secondary_text, author, url, latitude, longitude, rating = row
         if primary not in classes:
-            problems.append(f"{path}, line {line}: {primary!r} is not a column of {layout.sample}. Correct the label.")
+            sample = data.competition.layout.sample
+            catalogue.problems.append(
+                f"{source}, line {line}: {primary!r} is not a column of {sample}. Correct the label."
+            )
             continue
-        if filename in recordings:
-            problems.append(f"{path}, line {line}: {filename} is listed again. Remove one of its rows.")
+        if filename in added:
+            catalogue.problems.append(f"{source}, line {line}: {filename} is listed again. Remove one of its rows.")
             continue
-        audio_path = data.root / layout.audio / filename
         try:
-            samples = count_samples(audio_path)
+            samples = count_samples(path)
         except UnreadableAudio as error:
-            problems.append(str(error))
+            catalogue.problems.append(str(error))
             continue
+        added.add(filename)
         others = set(re.findall(r"[\w-]+", secondary_text)) - {primary}
-        unknown_secondary |= others - classes
-        secondary = tuple(sorted(others & classes))
-        recordings[filename] = Recording(filename, audio_path, primary, secondary, author, samples)
-    rows_per_class = Counter(table["primary_label"])
-    return Catalogue(list(recordings.values()), set(table["filename"]), rows_per_class, problems, unknown_secondary)
+        catalogue.unknown_secondary |= others - classes
+        recording = Recording(
+            *(filename, path, primary, tuple(sorted(others & classes)), author, samples),
+            place=(latitude, longitude) if abs(latitude) <= 90 and abs(longitude) <= 360 else None,
+            rating=min(rating, 5.0) if rating > 0 else None,
+            archive_id=_archive_id(filename, url),
+            is_extra=is_extra,
+        )
+        catalogue.recordings.append(recording)
+
+
+def _archive_id(filename: str, url: str) -> str:
+    if found := XENO_CANTO_URL.search(url):
+        return f"XC{int(found[1])}"
+    return f"{found[1].upper()}{int(found[2])}" if (found := ARCHIVE_ID.search(filename)) else ""

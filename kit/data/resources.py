@@ -29,5 +29,11 @@ def source_hashes(*names: str) -> list[str]:
     return [file_sha256(PACKAGE / name) for name in names]
 
 
+def file_stamp(path: Path) -> tuple[str, int, int]:
+    """For the key of something cached from a file that is too large to hash each time."""
+    status = path.stat()
+    return str(path.absolute()), status.st_size, status.st_mtime_ns
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("BIRDCLEF_CACHE") or platformdirs.user_cache_path("birdclef-kit")).absolute()

@@ -1,39 +1,28 @@
-"""How often training draws each recording."""
+"""How much each recording counts in training, and the species grouped by how many they have."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kit.data.metadata import Catalogue, Recording
-from kit.data.tables import read_numbers
-from kit.runtime.errors import InputError
+from kit.data.recording import Recording
+
+GROUP_EDGES = (0, 20, 50, 100, 200)  # those of the 2024 paper
 
 
-def read_weights(path: Path | None, listed: set[str]) -> dict[str, float]:
-    """A `filename,weight` table, whose every filename must be one of `listed`."""
-    if path is None:
-        return {}
-    weights = read_numbers(path, "filename", ["weight"])["weight"]
-    if unknown := sorted(set(weights.index) - listed):
-        raise InputError(f"{path}: {unknown[0]} is not in the metadata. Write it as its filename column does.")
-    if (negative := weights[weights < 0]).size:
-        raise InputError(f"{path}: {negative.index[0]} has a negative weight. Use 0 to leave a recording out.")
-    return dict(zip(weights.index, weights, strict=True))
-
-
-def draw_probabilities(recordings: Sequence[Recording], class_balance: float) -> NDArray[np.float64]:
+def balanced_shares(recordings: Sequence[Recording], class_balance: float) -> NDArray[np.float64]:
     """Each recording's own weight, over its species' number of recordings to the power `class_balance`."""
     counts = Counter(recording.primary for recording in recordings)
     weight_r = np.array([recording.weight * counts[recording.primary] ** -class_balance for recording in recordings])
     return weight_r / weight_r.sum()
 
 
-def weighted_recordings(catalogue: Catalogue, weights_path: Path | None) -> list[Recording]:
-    """The usable recordings with the user's weights, without those of weight 0."""
-    weights = read_weights(weights_path, catalogue.filenames)
-    weighted = (replace(recording, weight=weights.get(recording.filename, 1.0)) for recording in catalogue.recordings)
-    return [recording for recording in weighted if recording.weight > 0]
+def group_by_recordings(counts: Mapping[str, int]) -> dict[str, list[str]]:
+    """The species in each range of counts. Those with none are in no group."""
+    ranges = [(f"{low + 1}-{high}", low, high) for low, high in pairwise(GROUP_EDGES)]
+    return {
+        name: [species for species, count in counts.items() if low < count <= high]
+        for name, low, high in [*ranges, (f"{GROUP_EDGES[-1] + 1}+", GROUP_EDGES[-1], np.inf)]
+    }

@@ -3,6 +3,7 @@
 import logging
 import os
 from pathlib import Path
+from typing import Annotated
 
 import tomli_w
 from pydantic import Field, PositiveFloat
@@ -19,6 +20,8 @@ HEADER = """\
 """
 SEAL = "\n# As planned: "  # with a fingerprint of the text above it, which tells whether someone has edited it
 
+Smoothing = Annotated[float, Field(ge=0, le=0.5)]  # the share of each neighbouring window
+
 
 class PlanMember(Document):
     run: Path
@@ -29,6 +32,7 @@ class PlanMember(Document):
 
 class Plan(Artefact):
     projected_seconds: float | None = None
+    smoothing: Smoothing = 0.0
     members: list[PlanMember] = Field(min_length=1)
 
 

@@ -29,7 +29,9 @@ class Candidate:
     auc: float | None
 
 
-def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_all: bool, int8: bool = True) -> Plan:
+def make_plan(
+    folders: Sequence[Path], data: DataFolder, budget_s: float, keep_all: bool, int8: bool = True, smoothing: float = 0
+) -> Plan:
     """Equal weights for all runs; or for those that fit the budget, taking the best validated first."""
     runs = [open_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
     for run in runs:
@@ -71,7 +73,7 @@ def make_plan(folders: Sequence[Path], data: DataFolder, budget_s: float, keep_a
         PlanMember(run=c.run.folder, weight=1 / len(chosen), precision=c.precision, validation_auc=c.auc)
         for c in chosen
     ]
-    return Plan(members=members, projected_seconds=round(projected_s(chosen), 1))
+    return Plan(members=members, smoothing=smoothing, projected_seconds=round(projected_s(chosen), 1))
 
 
 def safe_precisions(run: Run, data: DataFolder) -> tuple[Precision, ...]:

@@ -1,6 +1,6 @@
 """From the members' probabilities to one score for each window. Axes: w windows, c classes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -31,8 +31,18 @@ def blend(files: Sequence[FileScores], members: Sequence[Member]) -> Floats:
         scores_wc = weighted_mean(list(own.values()), team, members)
         if team != (anchor,) and (shared := [file for file in files if {anchor, *team} <= file.scores.keys()]):
             scores_wc = match_quantiles(scores_wc, *(weighted_mean(shared, each, members) for each in (team, [anchor])))
-        blocks |= zip(own, np.split(scores_wc, np.cumsum([file.windows for file in own.values()])[:-1]), strict=True)
+        blocks |= zip(own, by_file(scores_wc, own.values()), strict=True)
     return np.concatenate([blocks[index] for index in range(len(files))])
+
+
+def smooth(scores_wc: Floats, alpha: float) -> Floats:
+    """One file's windows, each with `alpha` of either neighbour. At an end, a window stands in for the missing one."""
+    padded_wc = np.pad(scores_wc, ((1, 1), (0, 0)), "edge")
+    return (1 - 2 * alpha) * scores_wc + alpha * (padded_wc[:-2] + padded_wc[2:])
+
+
+def by_file(scores_wc: Floats, files: Iterable[FileScores]) -> list[Floats]:
+    return np.split(scores_wc, np.cumsum([file.windows for file in files])[:-1])
 
 
 def match_quantiles(scores_wc: Floats, source_wc: Floats, target_wc: Floats) -> Floats:

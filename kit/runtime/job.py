@@ -84,7 +84,7 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
         files = (guard := Guard(crew, members, lengths)).score()
         if all(file.error for file in files) and not (test_paths and any(file.scores for file in files)):
             raise KitError(f"None of the {len(files)} audio files found could be scored. Check the competition's data.")
-        write(files, score_table(files, members, classes))
+        write(files, score_table(files, members, classes, plan["smoothing"]))
     write_report(guard, [entry["run"] for entry in plan["members"]], time.monotonic() - ready)
     if crew.has_stragglers:  # one that comes back from OpenVINO while Python shuts down would abort the process
         atexit.register(os._exit, 0)

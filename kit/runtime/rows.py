@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kit.runtime.audio import WINDOW_S
-from kit.runtime.blend import blend
+from kit.runtime.blend import blend, by_file, smooth
 from kit.runtime.ensemble import FileScores, Member, score_files
 from kit.runtime.files import replacing
 
@@ -22,11 +22,15 @@ def row_stem(row_id: str) -> str:
     return row_id.rpartition("_")[0]
 
 
-def score_table(files: Iterable[FileScores], members: Sequence[Member], classes: Sequence[str]) -> pd.DataFrame:
+def score_table(
+    files: Iterable[FileScores], members: Sequence[Member], classes: Sequence[str], smoothing: float = 0
+) -> pd.DataFrame:
     """The blend, with a row for each window that was scored."""
     scored = [file for file in files if file.scores]
     rows = [row for file in scored for row in row_ids(file.path, file.windows)]
     scores_wc = blend(scored, members) if scored else np.empty((0, len(classes)), np.float32)
+    if scored and smoothing:
+        scores_wc = np.concatenate([smooth(file_wc, smoothing) for file_wc in by_file(scores_wc, scored)])
     return pd.DataFrame(scores_wc, pd.Index(rows, name="row_id"), list(classes))
 
 

@@ -30,6 +30,7 @@ class BuildRecord(Artefact):
     competition: Competition
     classes: list[str]
     members: list[BuiltMember]
+    smoothing: float = 0.0
     manifest_sha256: str
     has_wheels: bool
     plan: str  # both from the build's folder

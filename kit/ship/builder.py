@@ -14,7 +14,7 @@ from kit.data.staging import exclusively, staged_folder
 from kit.export.models import Int8Refused, Precision, export_run, int8_method, model_keys
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
-from kit.plan.plan import read_plan, relative_path
+from kit.plan.plan import Plan, read_plan, relative_path
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
 from kit.runtime.mounts import MANIFEST_FILE, MODELS_FOLDER
@@ -41,20 +41,22 @@ BUILD_CONTENTS = (BUILD_FILE, NOTEBOOK_FILE, *(f"{DATASET_FOLDER}/{name}" for na
 def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True) -> Build:
     """Write the build, in the place of an earlier one if `out` holds one."""
     _require_replaceable(out)
-    runs, members = _resolve(plan_path, data)
+    plan = read_plan(plan_path)
+    runs, members = _resolve(plan, data)
     models = {folder for run, precision in runs for folder in _export(run, precision, data, plan_path)}
     with staged_folder(out) as draft:
         manifest_sha256 = _write_dataset(draft / DATASET_FOLDER, models, kaggle_wheels() if wheels else [])
-        write_text(draft / NOTEBOOK_FILE, _notebook(members, data, manifest_sha256))
+        write_text(draft / NOTEBOOK_FILE, _notebook(plan, members, data, manifest_sha256))
         record = BuildRecord(
             competition=data.competition,
             classes=data.classes,
             members=members,
+            smoothing=plan.smoothing,
             manifest_sha256=manifest_sha256,
             has_wheels=wheels,
             plan=relative_path(plan_path, out),
             data=relative_path(data.root, out),
-            sources=_sources(members, data),
+            sources=_sources(plan, data),
         )
         write_json(draft / BUILD_FILE, record)
     return Build(out, record)
@@ -65,7 +67,7 @@ def fresh_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool) -> B
     with exclusively(f"building {out.resolve()}"):
         if is_build(out):
             build = open_build(out)
-            is_current = build.record.sources == _sources(_resolve(plan_path, data)[1], data)
+            is_current = build.record.sources == _sources(read_plan(plan_path), data)
             if is_current and (build.record.has_wheels or not wheels):
                 return build
             wheels = wheels or build.record.has_wheels
@@ -80,13 +82,13 @@ def _require_replaceable(out: Path) -> None:
             raise InputError(f"{path}: not part of a build, and building would remove it. Move it, or change --out.")
 
 
-def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[tuple[Run, Precision]], list[BuiltMember]]:
+def _resolve(plan: Plan, data: DataFolder) -> tuple[list[tuple[Run, Precision]], list[BuiltMember]]:
     """The plan's runs with their precisions, and their models. A run's folds share its weight.
 
     The guard gives up the last model first. So the heaviest and then the best validated run leads, and a run's further
     folds, which add less than another run does, follow every run's first.
     """
-    entries = read_plan(plan_path).members
+    entries = plan.members
     runs, ranked = [open_run(entry.run) for entry in entries], []
     for entry, run, auc in zip(entries, runs, comparable_aucs(runs), strict=True):
         run.require_classes(data.classes)
@@ -121,18 +123,19 @@ def _write_dataset(dataset: Path, models: set[Path], wheels: Sequence[Path]) -> 
     return file_sha256(dataset / MANIFEST_FILE)
 
 
-def _notebook(members: Sequence[BuiltMember], data: DataFolder, manifest_sha256: str) -> str:
-    plan = {
+def _notebook(plan: Plan, members: Sequence[BuiltMember], data: DataFolder, manifest_sha256: str) -> str:
+    values = {
         "members": [member.model_dump() for member in members],
+        "smoothing": plan.smoothing,
         "manifest_sha256": manifest_sha256,
         "openvino": kaggle_machine().openvino,
         "competition": data.competition.model_dump(),
         "classes": data.classes,
     }
-    return render_notebook(plan)
+    return render_notebook(values)
 
 
-def _sources(members: Sequence[BuiltMember], data: DataFolder) -> str:
+def _sources(plan: Plan, data: DataFolder) -> str:
     """Not the calibration audio: one file more or less must not make a new build, and so a second submission."""
-    members = [m.model_copy(update={"model": int8_method()}) if m.original else m for m in members]
-    return fingerprint(_notebook(members, data, manifest_sha256=""), kaggle_machine().model_dump())
+    members = [m.model_copy(update={"model": int8_method()}) if m.original else m for m in _resolve(plan, data)[1]]
+    return fingerprint(_notebook(plan, members, data, manifest_sha256=""), kaggle_machine().model_dump())

@@ -18,6 +18,7 @@ class Entry(Artefact):
     competition: str
     notebook_sha256: str  # the notebook holds the plan and the manifest's hash, so this names all that was sent
     members: list[BuiltMember]
+    smoothing: float = 0.0
     staged: str
     state: Literal["sending", "lost", "refused", "pending", "scored", "failed"]
     again: bool = False

@@ -40,4 +40,5 @@ def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, li
     """The submission table of the files that can be read, and an error for each that cannot."""
     members = load_members(build)
     files = list(track(score_files(paths, members), "Scoring", len(paths)))
-    return score_table(files, members, build.record.classes), [file.error for file in files if file.error]
+    table = score_table(files, members, build.record.classes, build.record.smoothing)
+    return table, [file.error for file in files if file.error]

@@ -126,6 +126,7 @@ class Attempt:
             competition=self.build.record.competition.slug,
             notebook_sha256=self.build.notebook_sha256,
             members=self.build.record.members,
+            smoothing=self.build.record.smoothing,
             staged=staged,
             created=datetime.now(UTC),
             state="sending",

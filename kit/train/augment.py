@@ -1,18 +1,92 @@
-"""Random changes to one recording's power spectrogram, before it is mixed with others."""
+"""From a batch of audio to augmented tiles, on the training device.
 
-import numpy as np
+Axes: b samples, n layers, w windows, m mel bands, f frames, k masks.
+"""
 
-from kit.runtime.audio import Floats
-from kit.train.recipe import AugmentSettings
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from torchaudio.functional import spectrogram
+
+from kit.runtime.audio import RATE_HZ, Floats
+from kit.runtime.mel import filter_bank
+from kit.train.clips import SILENT
+from kit.train.recipe import Recipe
+from kit.train.samples import Batch
+
+CPU_FRAMES = 512  # at a time, so that the FFT's buffers stay in the cache
+EMPTY_BAND_DB = 30  # below the median band; a recording made at a low rate has nothing above half of it
+BACKGROUND_SPREAD = 0.4  # of the random factor's logarithm, about as noise varies within a mel band
 
 
-def distort(power_mf: Floats, frames: int, settings: AugmentSettings, rng: np.random.Generator) -> Floats:
-    """Stretch to `frames` frames, shift in pitch, and bring to a random level near 1."""
-    bands, length = power_mf.shape
-    shift = rng.integers(-settings.shift_mels, settings.shift_mels + 1)
-    power_mf = power_mf.take(np.arange(bands) + shift, axis=0, mode="clip")
-    power_mf = power_mf.take(np.arange(frames) * length // frames, axis=1)
-    # The mean in decibels over the bands, so that rumble in a few of them does not set the level.
-    level_db = 10 * np.log10(power_mf.mean(axis=1) + 1e-20).mean()
-    gain_db = rng.uniform(-settings.gain_db, settings.gain_db) - level_db
-    return power_mf * np.float32(10 ** (gain_db / 10))
+class Augmenter:
+    """Random numbers come from torch's generator, which the loop seeds for each step."""
+
+    def __init__(self, recipe: Recipe, backgrounds: Sequence[Floats], device: torch.device) -> None:
+        self.recipe, self.device = recipe, device
+        self.window = torch.hann_window(recipe.mel.n_fft, device=device)
+        self.filters = torch.from_numpy(filter_bank(recipe.mel).toarray().T).to(device)
+        self.backgrounds = [torch.from_numpy(background_mf.T).to(device) for background_mf in backgrounds]
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """(b, w, m, f) power. The powers of unrelated sounds add, so mixing needs no waveforms."""
+        mel, bands = self.recipe.mel, torch.arange(self.recipe.mel.n_mels, device=self.device)
+        layers_nfm = pad(self.power_mel(batch.wave_t), (0, 0, 0, 1))[batch.frames_nf]  # SILENT takes the added zeros
+        shifted_nm = (bands + batch.shift_n[:, None]).clamp(0, mel.n_mels - 1)
+        layers_nfm = layers_nfm.gather(2, shifted_nm[:, None].expand_as(layers_nfm))
+        layers_nfm = at_level(layers_nfm, (batch.frames_nf != SILENT).sum(1), batch.gain_db_n)
+        power_bfm = layers_nfm.new_zeros(len(batch.targets_bwc), *layers_nfm.shape[1:])
+        power_bfm.index_add_(0, batch.sample_n, layers_nfm)
+        if self.backgrounds and self.recipe.noise.background:
+            power_bfm += self.draw_backgrounds(*power_bfm.shape[:2])
+        power_bwmf = power_bfm.unfold(1, mel.tile_frames, mel.window_frames).contiguous()
+        return self.mask(power_bwmf) if self.recipe.augment.masks else power_bwmf
+
+    def power_mel(self, wave_t: Tensor) -> Tensor:
+        """(f, m), with the runtime's filter bank. Frame i begins at sample i * hop."""
+        n_fft, hop, parts = self.recipe.mel.n_fft, self.recipe.mel.hop, []
+        step = CPU_FRAMES * hop if wave_t.is_cpu else len(wave_t)
+        for start in range(0, len(wave_t) - n_fft + 1, step):
+            piece_t = wave_t[start : start + step - hop + n_fft]
+            spectrum = spectrogram(piece_t, 0, self.window, n_fft, hop, n_fft, None, False, center=False).T
+            parts.append((spectrum.real.square() + spectrum.imag.square()) @ self.filters)
+        return torch.cat(parts)
+
+    def draw_backgrounds(self, samples: int, frames: int) -> Tensor:
+        """(b, f, m): a stretch of a background times random noise, or zeros."""
+        settings, stretches = self.recipe.noise, []
+        for choice, position in torch.rand(samples, 2).tolist():
+            background_fm = self.backgrounds[int(choice * len(self.backgrounds))]
+            start = int(position * max(1, len(background_fm) - frames))
+            stretches.append(background_fm[(start + torch.arange(frames, device=self.device)) % len(background_fm)])
+        power_bfm = torch.stack(stretches)
+        level_db_b = power_bfm.new_empty(samples).uniform_(*settings.level_db)
+        power_bfm = at_level(power_bfm, torch.full_like(level_db_b, frames), level_db_b)
+        is_used_b11 = torch.rand(samples, 1, 1, device=self.device) < settings.background
+        return is_used_b11 * power_bfm * (BACKGROUND_SPREAD * torch.randn_like(power_bfm)).exp()
+
+    def mask(self, power_bwmf: Tensor) -> Tensor:
+        """Set a few rectangles of each tile to its mean in decibels, which the model's input has at zero."""
+        settings, (samples, windows, bands, frames) = self.recipe.augment, power_bwmf.shape
+
+        def ranges(size: int, longest: float) -> Tensor:
+            length, place = torch.rand(2, samples, windows, settings.masks, 1, device=self.device)
+            length = length * min(size, longest)
+            offset = torch.arange(size, device=self.device) - place * (size - length)
+            return ((offset >= 0) & (offset < length)).float()
+
+        longest_frames = settings.mask_s * RATE_HZ / self.recipe.mel.hop
+        covered_bwmf = ranges(bands, settings.mask_mels).transpose(2, 3) @ ranges(frames, longest_frames) > 0
+        floor_bw11 = 1e-8 * power_bwmf.amax((2, 3), keepdim=True)
+        return torch.where(
+            covered_bwmf, power_bwmf.maximum(floor_bw11).log().mean((2, 3), keepdim=True).exp(), power_bwmf
+        )
+
+
+def at_level(power_nfm: Tensor, frames_n: Tensor, level_db_n: Tensor) -> Tensor:
+    """The level is the mean in decibels over the bands, so that rumble in a few of them does not set it."""
+    bands_db_nm = 10 * (power_nfm.sum(1) / frames_n.clamp(min=1)[:, None] + 1e-20).log10()
+    bands_db_nm = bands_db_nm.maximum(bands_db_nm.median(1, keepdim=True).values - EMPTY_BAND_DB)
+    return power_nfm * 10 ** ((level_db_n - bands_db_nm.mean(1)) / 10)[:, None, None]

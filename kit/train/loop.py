@@ -4,26 +4,29 @@ import logging
 import math
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
-from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.data import DataLoader
 
 from kit.data.progress import track
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import KitError
+from kit.train.augment import Augmenter
 from kit.train.checkpoint import restore_checkpoint, save_checkpoint
+from kit.train.loss import l1_norm, label_loss
 from kit.train.model import TileModel
 from kit.train.recipe import TrainSettings
-from kit.train.samples import Samples
+from kit.train.samples import Batch, Samples
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_EVERY_S = 60
 MAX_LOADERS = 12
 MAX_GRADIENT_NORM = 5.0
+OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
 
 
 def make_accelerator(settings: TrainSettings) -> Accelerator:
@@ -45,13 +48,21 @@ def lr_factor(step: int, steps: int, warmup: float) -> float:
 
 
 def fit(
-    model: TileModel, samples: Samples, settings: TrainSettings, accelerator: Accelerator, checkpoint: Path
+    model: TileModel,
+    samples: Samples,
+    augmenter: Augmenter,
+    accelerator: Accelerator,
+    checkpoint: Path,
+    after_epoch: Callable[[int, float], None],
 ) -> None:
-    """Train `model` in place, going on from `checkpoint` if there is one."""
+    """Train `model` in place, going on from `checkpoint` if there is one. `after_epoch` gets its number and loss."""
+    settings = samples.recipe.train
     epoch_steps = math.ceil((settings.samples_per_epoch or len(samples.recordings)) / settings.batch_size)
     steps = settings.epochs * epoch_steps
     model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = torch.optim.AdamW(model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True)
+    optimizer = OPTIMIZERS[settings.optimizer](
+        model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True
+    )
     done = restore_checkpoint(checkpoint, model, optimizer, accelerator.scaler) if checkpoint.exists() else 0
     if done:
         log.info("Resuming at step %d of %d", done, steps)
@@ -63,18 +74,18 @@ def fit(
         settings.batch_size,
         sampler=range(done * settings.batch_size, steps * settings.batch_size),
         num_workers=min(usable_cores(), MAX_LOADERS) if on_gpu else 0,  # on a CPU, the model needs every core
-        # Forked loaders share the spectrogram cache; any other kind would each get a copy.
+        collate_fn=samples.collate,
+        # Forked loaders share the cached audio; any other kind would each get a copy.
         multiprocessing_context="fork" if on_gpu and sys.platform == "linux" else None,
         pin_memory=on_gpu,
     )
-    positive_weight = torch.tensor(settings.positive_weight, device=accelerator.device)
     losses, saved_at = [], time.monotonic()
     for step, batch in enumerate(track(batches, "Training", steps, done), done):
         torch.manual_seed(samples.seed_for(step))
         optimizer.param_groups[0]["lr"] = settings.lr * lr_factor(step, steps, settings.warmup)
-        power_bwmf, targets_bwc = (tensor.to(accelerator.device, non_blocking=True) for tensor in batch)
-        loss = binary_cross_entropy_with_logits(prepared(power_bwmf), targets_bwc, pos_weight=positive_weight)
-        accelerator.backward(loss)
+        batch = Batch(*(tensor.to(accelerator.device, non_blocking=True) for tensor in batch))
+        loss = label_loss(prepared(augmenter(batch)), batch.targets_bwc, batch.weights_bwc, settings)
+        accelerator.backward(loss + settings.l1 * l1_norm(model) if settings.l1 else loss)
         accelerator.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
         optimizer.step()
         optimizer.zero_grad()
@@ -85,9 +96,10 @@ def fit(
             mean_loss = torch.stack(losses).mean().item()
             if not math.isfinite(mean_loss):
                 raise KitError(f"Training diverged by step {step + 1}. Start a new run with a lower train.lr.")
+            if into_epoch == 0:  # before the checkpoint, so that a kill loses no point of the curves
+                log.info("Epoch %d of %d: loss %.4f", epoch, settings.epochs, mean_loss)
+                after_epoch(epoch, mean_loss)
+                losses.clear()
             save_checkpoint(checkpoint, step + 1, model, optimizer, accelerator.scaler)
             saved_at = time.monotonic()
-        if into_epoch == 0:
-            log.info("Epoch %d of %d: loss %.4f", epoch, settings.epochs, mean_loss)
-            losses.clear()
     accelerator.free_memory()

@@ -14,6 +14,8 @@ from kit.train.recipe import Recipe
 
 RUN_FILE = "run.json"
 RECIPE_FILE = "recipe.toml"
+SOUNDSCAPES_FILE = "soundscapes.csv"
+OUT_OF_FOLD_FILE = "out_of_fold.csv"
 INPUTS_FILE = "unfinished.txt"
 LOCK_FILE = ".lock"
 
@@ -21,6 +23,7 @@ LOCK_FILE = ".lock"
 class Metrics(Document):
     soundscape_auc: float | None = None
     out_of_fold_auc: float | None = None
+    out_of_fold_accuracy: float | None = None
 
 
 class RunRecord(Artefact):
@@ -62,6 +65,11 @@ def require_trainable(folder: Path) -> None:
         raise InputError(f"{folder}: exists, and is not a run. Choose a new or empty folder for --out.")
 
 
+def begun_inputs(folder: Path) -> str | None:
+    """The fingerprint that an unfinished run's saved weights come from."""
+    return (folder / INPUTS_FILE).read_text() if any(folder.glob("*.safetensors")) else None
+
+
 @contextmanager
 def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
     """Hold the folder for training on `inputs`, a fingerprint. What is saved there must come from the same."""
@@ -72,7 +80,7 @@ def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
         raise InputError(f"{folder}: another process is training here. Wait, or choose another --out.") from error
     with lock:
         require_trainable(folder)
-        if any(folder.glob("*.safetensors")) and (folder / INPUTS_FILE).read_text() != inputs:
+        if begun_inputs(folder) not in (None, inputs):
             raise InputError(
                 f"{folder}: holds an unfinished run with another recipe or other recordings. To resume it, train "
                 f"{folder / RECIPE_FILE} on the same data. To start afresh, choose another --out."

@@ -1,18 +1,24 @@
-"""Training samples: a few tiles of mixed recordings, with a target for each tile."""
+"""Training samples as the loaders make them: audio, labels and random choices. The device does the arithmetic.
+
+Axes: b samples, n layers, w windows, f frames, c classes, t audio samples.
+"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 from torch.utils.data import Dataset
 
 from kit.data.crops import CropReader
-from kit.data.metadata import Recording
-from kit.data.weights import draw_probabilities
-from kit.runtime.audio import Floats, UnreadableAudio
+from kit.data.recording import Recording
+from kit.data.weights import balanced_shares
+from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio
 from kit.runtime.errors import InputError
-from kit.runtime.tiles import cut_tile
-from kit.train.augment import distort
+from kit.train.clips import SILENT, Clip, Cutter, shuffle_cells
 from kit.train.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -20,61 +26,144 @@ log = logging.getLogger(__name__)
 MAX_DRAWS = 50
 
 
-class Samples(Dataset[tuple[Floats, Floats]]):
+@dataclass(frozen=True)
+class Layer:
+    """One recording's part in a sample."""
+
+    recording: Recording
+    clip: Clip
+    shift_mels: int
+    gain_db: float
+    weight: float = 0.0  # in the loss
+
+
+class Batch(NamedTuple):
+    wave_t: Tensor  # every layer's, end to end
+    frames_nf: Tensor  # of that wave
+    shift_n: Tensor
+    gain_db_n: Tensor
+    sample_n: Tensor
+    targets_bwc: Tensor
+    weights_bwc: Tensor  # 0 where the loss is masked
+
+
+class Samples(Dataset[list[Layer]]):
     """An endless series, in which each sample depends only on the seed, the fold and its index."""
 
     def __init__(
-        self, recordings: Sequence[Recording], classes: Sequence[str], reader: CropReader, recipe: Recipe, fold: int
+        self,
+        recordings: Sequence[Recording],
+        classes: Sequence[str],
+        reader: CropReader,
+        recipe: Recipe,
+        fold: int = 0,
+        noises: Sequence[Recording] = (),
     ) -> None:
-        self.recordings, self.reader, self.recipe = recordings, reader, recipe
-        self.entropy = (recipe.train.seed, fold)
+        self.recordings, self.noises, self.recipe, self.entropy = recordings, noises, recipe, (recipe.train.seed, fold)
         self.column = {name: index for index, name in enumerate(classes)}
-        self.cumulative = draw_probabilities(recordings, recipe.data.class_balance).cumsum()
-        self.tiles = 1 + 2 * recipe.model.context
+        shares = balanced_shares(recordings, recipe.data.class_balance)
+        self.in_loss = recipe.data.weigh == "loss"
+        self.cumulative = (np.ones_like(shares) if self.in_loss else shares).cumsum()
+        self.loss_weights = shares * len(shares)
+        self.cutter = Cutter(reader, recipe.mel, recipe.data.length, recipe.data.pad, recipe.length_frames)
+        self.noise_cutter = Cutter(reader, recipe.mel, "crop", "loop", recipe.sample_frames)
         self.reported: set[str] = set()
 
     def seed_for(self, step: int) -> int:
         return int(np.random.SeedSequence([*self.entropy, step]).generate_state(1)[0])
 
-    def __getitem__(self, index: int) -> tuple[Floats, Floats]:
-        """Power (w, m, f) and targets (w, c). The powers of unrelated sounds add, so mixing needs no waveforms."""
-        rng = np.random.default_rng([*self.entropy, index])
-        power_wmf, targets_wc = self.layer(rng)
+    def __getitem__(self, index: int) -> list[Layer]:
+        rng, noise = np.random.default_rng([*self.entropy, index]), self.recipe.noise
+        layers = self.row(rng)
         for chance in self.recipe.augment.mix:
             if rng.random() < chance:
-                other_wmf, other_wc = self.layer(rng)
-                power_wmf, targets_wc = power_wmf + other_wmf, np.maximum(targets_wc, other_wc)
-        return power_wmf, targets_wc
+                layers += self.row(rng)
+        if self.noises and rng.random() < noise.chance:
+            frames = self.recipe.sample_frames
+            chosen, clip = self.cut(
+                self.noise_cutter, self.noises, lambda: rng.integers(len(self.noises)), frames, 1, rng
+            )
+            layers.append(Layer(self.noises[chosen], clip, 0, rng.uniform(*noise.level_db)))
+        return layers
 
-    def layer(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """One recording, or two in a row. Without such changes the head would learn that neighbours always agree."""
-        if self.tiles == 1 or rng.random() >= self.recipe.augment.splice:
-            return self.clip(self.tiles, rng)
-        cut = int(rng.integers(1, self.tiles))
-        (first_wmf, first_wc), (second_wmf, second_wc) = self.clip(cut, rng), self.clip(self.tiles - cut, rng)
-        return np.concatenate([first_wmf, second_wmf]), np.concatenate([first_wc, second_wc])
+    def row(self, rng: np.random.Generator) -> list[Layer]:
+        """One recording, or two in turn. Without such changes the head would learn that neighbours always agree."""
+        tiles = self.recipe.tiles
+        if tiles == 1 or rng.random() >= self.recipe.augment.splice:
+            return [self.layer(0, tiles, rng)]
+        cut = int(rng.integers(1, tiles))
+        return [self.layer(0, cut, rng), self.layer(cut, tiles, rng)]
 
-    def clip(self, tiles: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        mel, stretch = self.recipe.mel, self.recipe.augment.stretch
-        frames = tiles * mel.window_frames + 2 * mel.margin_frames
-        recording, power_mf = self.crop(round(frames * rng.uniform(1 - stretch, 1 + stretch)), rng)
-        power_mf = distort(power_mf, frames, self.recipe.augment, rng)
-        targets_wc = np.zeros((tiles, len(self.column)), np.float32)
-        targets_wc[:, [self.column[name] for name in recording.secondary]] = self.recipe.data.secondary_target
-        targets_wc[:, self.column[recording.primary]] = 1
-        starts = range(mel.margin_frames, frames - mel.margin_frames, mel.window_frames)
-        return np.stack([cut_tile(power_mf, start, mel) for start in starts]), targets_wc
+    def layer(self, first_tile: int, end_tile: int, rng: np.random.Generator) -> Layer:
+        mel, augment = self.recipe.mel, self.recipe.augment
+        silence = (first_tile * mel.window_frames, (self.recipe.tiles - end_tile) * mel.window_frames)
+        frames, speed = self.recipe.sample_frames - sum(silence), rng.uniform(1 - augment.stretch, 1 + augment.stretch)
+        chosen, clip = self.cut(
+            self.cutter,
+            self.recordings,
+            lambda: self.cumulative.searchsorted(rng.random() * self.cumulative[-1]),
+            frames,
+            speed,
+            rng,
+        )
+        shift = int(rng.integers(-augment.shift_mels, augment.shift_mels + 1))
+        gain_db, frames_f = rng.uniform(-augment.gain_db, augment.gain_db), clip.frames_f
+        if augment.shuffle and rng.random() < augment.shuffle:
+            frames_f = shuffle_cells(frames_f, max(1, round(augment.shuffle_s * RATE_HZ / mel.hop)), rng)
+        placed = replace(clip, frames_f=np.pad(frames_f, silence, constant_values=SILENT))
+        return Layer(self.recordings[chosen], placed, shift, gain_db, self.loss_weights[chosen])
 
-    def crop(self, frames: int, rng: np.random.Generator) -> tuple[Recording, Floats]:
+    def cut(
+        self,
+        cutter: Cutter,
+        recordings: Sequence[Recording],
+        draw: Callable[[], np.integer],
+        frames: int,
+        speed: float,
+        rng: np.random.Generator,
+    ) -> tuple[int, Clip]:
         for _ in range(MAX_DRAWS):
-            recording = self.recordings[self.cumulative.searchsorted(rng.random() * self.cumulative[-1])]
-            length = self.reader.frames(recording)
-            # A short recording is looped from any point, or each of its crops would be much the same.
-            start = int(rng.integers(length if length < 1.5 * frames else length - frames + 1))
+            recording = recordings[chosen := int(draw())]
             try:
-                return recording, self.reader.read(recording, start, frames)
+                return chosen, cutter.cut(recording, frames, speed, rng)
             except UnreadableAudio as error:  # damage behind a sound header must not end a long run
                 if recording.filename not in self.reported:
                     self.reported.add(recording.filename)
                     log.warning("Skipping %s", error)
         raise InputError(f"{recording.path}: {MAX_DRAWS} recordings in a row cannot be read. Restore the data.")
+
+    def labels(self, layers: Sequence[Layer]) -> tuple[Floats, Floats]:
+        """Targets and loss weights, both (w, c). Mixing unites the labels and adds the weights."""
+        mel, settings, shape = self.recipe.mel, self.recipe.data, (self.recipe.tiles, len(self.column))
+        primary_wc, secondary_wc = np.zeros(shape, bool), np.zeros(shape, bool)
+        for layer in layers:
+            if layer.recording.primary:
+                windows_wf = layer.clip.frames_f[mel.margin_frames :][: shape[0] * mel.window_frames].reshape(
+                    shape[0], -1
+                )
+                heard = np.flatnonzero((windows_wf != SILENT).any(axis=1))
+                primary_wc[heard, self.column[layer.recording.primary]] = True
+                for name in layer.recording.secondary:
+                    secondary_wc[heard, self.column[name]] = True
+        if self.recipe.train.pooling == "clip":
+            primary_wc, secondary_wc = primary_wc.max(0)[None], secondary_wc.max(0)[None]
+        targets_wc = np.maximum(primary_wc, secondary_wc * settings.secondary_target)
+        counted_wc = primary_wc | ~(secondary_wc & settings.mask_secondary)
+        weight = sum(layer.weight for layer in layers) if self.in_loss else 1
+        return targets_wc.astype(np.float32), (weight * counted_wc).astype(np.float32)
+
+    def collate(self, samples: Sequence[Sequence[Layer]]) -> Batch:
+        layers = [layer for sample in samples for layer in sample]
+        frames_nf = np.stack([layer.clip.frames_f for layer in layers])
+        offset_n = np.cumsum([0, *(layer.clip.wave_t.size // self.recipe.mel.hop for layer in layers[:-1])])
+        targets, weights = zip(*map(self.labels, samples), strict=True)
+        arrays = (
+            np.concatenate([layer.clip.wave_t for layer in layers]),
+            np.where(frames_nf == SILENT, SILENT, frames_nf + offset_n[:, None]),
+            np.array([layer.shift_mels for layer in layers]),
+            np.array([layer.gain_db for layer in layers], np.float32),
+            np.repeat(np.arange(len(samples)), [len(sample) for sample in samples]),
+            np.stack(targets),
+            np.stack(weights),
+        )
+        return Batch(*map(torch.from_numpy, arrays))

@@ -1,18 +1,15 @@
-"""Scoring trained models on labelled soundscapes and on held-out recordings, through the runtime's front end."""
+"""Scoring a model on labelled soundscapes and on held-out recordings, through the runtime's front end."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
 from kit.data.folder import LabelledSoundscapes
-from kit.data.metadata import Recording
 from kit.data.metrics import macro_auc
-from kit.data.progress import track
+from kit.data.recording import Recording
 from kit.runtime.audio import UnreadableAudio
-from kit.runtime.ensemble import Member, score_files
-from kit.runtime.rows import score_table, write_table
+from kit.runtime.ensemble import Member
 from kit.runtime.tiles import read_tiles
 
 log = logging.getLogger(__name__)
@@ -20,31 +17,29 @@ log = logging.getLogger(__name__)
 HELD_OUT_WINDOWS = 6
 
 
-def validate_on_soundscapes(
-    members: Sequence[Member], labelled: LabelledSoundscapes, classes: Sequence[str], out: Path
-) -> float | None:
-    """The macro AUC of the members' mean, whose predictions go to `out`."""
-    files = list(track(score_files(labelled.paths, members), "Validating", len(labelled.paths)))
-    table = score_table(files, members, classes)
-    write_table(table, out)
-    if (unscored := labelled.truth.index.difference(table.index)).size:
-        log.warning("%d labelled windows have no readable audio, such as %s", unscored.size, unscored[0])
-    return macro_auc(labelled.truth.drop(unscored), table)
+def soundscape_auc(table: pd.DataFrame, labelled: LabelledSoundscapes) -> float | None:
+    """Over the labelled windows that have a score."""
+    return macro_auc(labelled.truth[labelled.truth.index.isin(table.index)], table)
 
 
-def validate_out_of_fold(
-    held_out: Sequence[tuple[Recording, Member]], classes: Sequence[str], out: Path
-) -> float | None:
-    """The macro AUC over recordings, each scored by the highest of its first windows. The scores go to `out`."""
-    scores, truth = {}, {}
-    for recording, member in track(held_out, "Scoring held-out recordings"):
+def score_recordings(member: Member, recordings: Iterable[Recording], classes: Sequence[str]) -> pd.DataFrame:
+    """A row for each readable recording: the highest score of its first windows."""
+    scores = {}
+    for recording in recordings:
         try:
             tiles_wmf = read_tiles(recording.path, member.mel, HELD_OUT_WINDOWS)
         except UnreadableAudio as error:
             log.warning("Skipping %s", error)
             continue
         scores[recording.filename] = member.predict(tiles_wmf).max(axis=0)
-        truth[recording.filename] = [int(name in (recording.primary, *recording.secondary)) for name in classes]
-    table, labels = (pd.DataFrame.from_dict(rows, orient="index", columns=list(classes)) for rows in (scores, truth))
-    write_table(table.rename_axis("filename"), out)
-    return macro_auc(labels, table)
+    return pd.DataFrame.from_dict(scores, orient="index", columns=list(classes)).rename_axis("filename")
+
+
+def held_out_metrics(table: pd.DataFrame, recordings: Sequence[Recording]) -> dict[str, float | None]:
+    """The macro AUC counts secondary labels too. The accuracy is how often the top class is the primary label."""
+    if not (scored := [recording for recording in recordings if recording.filename in table.index]):
+        return {}
+    labels = [[int(name in (r.primary, *r.secondary)) for name in table.columns] for r in scored]
+    truth = pd.DataFrame(labels, [recording.filename for recording in scored], table.columns)
+    is_right = table.loc[truth.index].idxmax(axis="columns") == [recording.primary for recording in scored]
+    return {"out_of_fold_auc": macro_auc(truth, table), "out_of_fold_accuracy": float(is_right.mean())}

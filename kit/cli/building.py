@@ -1,0 +1,122 @@
+"""From runs to a build that fits, and its scores."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option, Typer
+
+from kit.cli import output
+from kit.cli.options import Budget, BuildFolder, CompetitionName, Data, Json
+from kit.runtime.errors import InputError
+
+app = Typer()
+
+
+@app.command(epilog="Example: birdclef plan runs/a runs/b --data birdclef-2024 --out plan.toml")
+def plan(
+    runs: Annotated[list[Path] | None, Argument(metavar="RUN...", help="Default: those finished in runs/.")] = None,
+    data: Data = None,
+    out: Annotated[Path | None, Option(help="Default: plan.toml.")] = None,
+    budget: Budget = None,
+    keep_all: Annotated[bool, Option("--all", help="Keep every run, equally weighted.")] = False,
+    precision: Annotated[Literal["auto", "f32"], Option(help="auto takes INT8 where it passes the gate.")] = "auto",
+    smoothing: Annotated[float, Option(min=0, max=0.5, help="The share of each neighbouring window.")] = 0.0,
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Time the runs, and choose those that fit the limit."""
+    from kit.cli.settings import RUNS_FOLDER, load_settings
+    from kit.plan.plan import require_plan_or_nothing, write_plan
+    from kit.plan.planner import make_plan
+    from kit.train.run import RUN_FILE
+
+    settings = load_settings(runs=runs or None, data=data, plan=out, competition=competition)
+    candidates = settings.runs or sorted(path.parent for path in RUNS_FOLDER.glob(f"*/{RUN_FILE}"))
+    if not candidates:
+        raise InputError(f"{RUNS_FOLDER}: holds no finished run. Train one, or name the runs to plan with.")
+    require_plan_or_nothing(settings.plan_path)
+    folder = settings.data_folder()
+    made = make_plan(candidates, folder, budget or folder.competition.limit_s, keep_all, precision == "auto", smoothing)
+    write_plan(made, settings.plan_path)
+    output.show(as_json, made.model_dump(), f"{output.describe_plan(made)}\nWrote {settings.plan_path}")
+
+
+@app.command(epilog="Example: birdclef build plan.toml --data birdclef-2024 --out build")
+def build(
+    plan: Annotated[Path | None, Argument(metavar="PLAN", help="Default: plan.toml.")] = None,
+    data: Data = None,
+    out: Annotated[Path | None, Option(help="Default: build.")] = None,
+    wheels: Annotated[bool, Option(help="Kaggle needs them; a build for this machine does not.")] = True,
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Make the model dataset and the notebook."""
+    from kit.cli.settings import load_settings
+    from kit.ship.builder import make_build
+
+    settings = load_settings(plan=plan, data=data, build=out, competition=competition)
+    made = make_build(settings.plan_path, settings.data_folder(), settings.build, wheels)
+    values = {"build": made.folder, "notebook": made.notebook, "dataset": made.dataset}
+    output.show(as_json, values, output.describe_build(made))
+
+
+@app.command(epilog="Example: birdclef predict build recordings/ --out scores.csv")
+def predict(
+    build: Annotated[Path, Argument(metavar="BUILD")],
+    audio: Annotated[list[Path], Argument(metavar="AUDIO...", help="Files, or folders of them.")],
+    out: Annotated[Path, Option(help="The CSV to write.")],
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Score audio, in the submission's format."""
+    from kit.cli.settings import load_settings, require_csv_out
+    from kit.runtime.rows import write_table
+    from kit.ship.predict import gather_audio, predict_table
+
+    opened, paths = load_settings(build=build, competition=competition).open_build(), gather_audio(audio)
+    require_csv_out(out, opened.record.competition)
+    table, errors = predict_table(opened, paths)
+    if len(table):
+        write_table(table, out)
+    if errors:
+        raise InputError("\n".join([*errors, *([f"{out} holds the other files' rows."] if len(table) else [])]))
+    output.show(as_json, {"files": len(paths), "rows": len(table)}, f"Wrote {len(table)} rows to {out}")
+
+
+@app.command(epilog="Example: birdclef dry-run build --data birdclef-2024")
+def dry_run(
+    build: BuildFolder = None,
+    data: Data = None,
+    budget: Budget = None,
+    out: Annotated[Path | None, Option(help="Keep the notebook's CSV here.")] = None,
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Run the built notebook against the clock."""
+    from kit.cli.settings import load_settings, require_csv_out
+    from kit.ship import dry_run as rehearsal
+
+    settings = load_settings(build=build, data=data, competition=competition)
+    opened = settings.open_build() if build else settings.current_build(wheels=False)
+    if out:
+        require_csv_out(out, opened.record.competition)
+    result = rehearsal.dry_run(opened, settings.data_for(opened), budget, out)
+    output.show(as_json, asdict(result), output.describe_dry_run(result))
+    raise Exit(1 if result.failure else 0)
+
+
+@app.command(epilog="Example: birdclef score submission.csv solution.csv")
+def score(
+    csv: Annotated[Path, Argument(metavar="CSV")],
+    solution: Annotated[Path, Argument(metavar="SOLUTION")],
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Compute the competition's metric."""
+    from kit.cli.settings import load_settings
+    from kit.data.metrics import score_csv
+
+    metric = load_settings(competition=competition).rules().metric
+    value = score_csv(csv, solution)
+    output.show(as_json, {"score": value, "metric": metric}, f"{metric}: {value:.6f}")

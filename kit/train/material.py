@@ -1,0 +1,118 @@
+"""What a recipe trains on: the recordings after cleaning, their folds, and the noise."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kit.data.backgrounds import background_sources, extract_backgrounds, read_noises
+from kit.data.cleaning import cleaned_recordings, weighted_by_rating
+from kit.data.documents import fingerprint
+from kit.data.duplicates import find_duplicates
+from kit.data.folder import DataFolder
+from kit.data.folds import assign_folds
+from kit.data.geography import describe_survey, near_region, survey
+from kit.data.metadata import Catalogue, read_catalogue
+from kit.data.recording import Recording
+from kit.runtime.audio import Floats
+from kit.runtime.errors import InputError
+from kit.train.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Material:
+    recipe: Recipe
+    data: DataFolder
+    recordings: list[Recording]
+    folds: list[int]  # that hold out each recording
+    noises: list[Recording]
+    soundscapes: list[Path]  # that give the backgrounds
+
+    def training_part(self, fold: int) -> list[Recording]:
+        """The cut by distance comes last. So it empties no species in any fold, and does not change what validates."""
+        rest = [recording for recording, held_by in zip(self.recordings, self.folds, strict=True) if held_by != fold]
+        return near_region(rest, self.data.competition.region, self.recipe.geography)
+
+    def held_out(self, fold: int) -> list[Recording]:
+        return [recording for recording, held_by in zip(self.recordings, self.folds, strict=True) if held_by == fold]
+
+    @cached_property
+    def backgrounds(self) -> list[Floats]:
+        return extract_backgrounds(self.soundscapes, self.recipe.mel, self.recipe.noise.keep)
+
+    @cached_property
+    def inputs(self) -> str:
+        """A fingerprint of all that decides the weights. What later releases added counts only where it is used."""
+        rows = zip(self.recordings, self.folds, strict=True)
+        first = [(r.filename, r.primary, r.secondary, r.samples, r.weight, fold) for r, fold in rows]
+        later = [
+            [(r.filename, r.cleaned) for r in self.recordings if r.cleaned],
+            self.recipe.geography.max_km and [self.data.competition.region, [r.place for r in self.recordings]],
+            [(noise.filename, noise.samples) for noise in self.noises],
+            [path.name for path in self.soundscapes],
+        ]
+        return fingerprint(self.recipe.deciding_values(), self.data.classes, first, *filter(None, later))
+
+
+def require_sources(recipe: Recipe, data: DataFolder) -> None:
+    """A quick look at what the recipe needs besides the competition's recordings."""
+    for path in filter(None, [*recipe.data.extra, *recipe.noise.folders, recipe.data.weights]):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder. A recipe's paths start from the working directory.")
+    if recipe.geography.max_km and not data.competition.region:
+        raise InputError(
+            f"geography.max_km: the file of {data.competition.slug} has no region. Add one, as in birdclef-2024.toml, "
+            "or use --set geography.max_km=none."
+        )
+
+
+def gather_material(recipe: Recipe, data: DataFolder) -> Material:
+    require_sources(recipe, data)
+    noises, catalogue = read_noises(recipe.noise.folders), read_catalogue(data, recipe.data.extra)
+    for problem in catalogue.problems[:PROBLEMS_SHOWN]:
+        log.warning("Skipping %s", problem)
+    if len(catalogue.problems) > PROBLEMS_SHOWN:
+        log.warning("Skipping %d recordings in all; `birdclef check` lists them", len(catalogue.problems))
+    recordings, copy_of = select_recordings(recipe, data, catalogue)
+    if not recordings:
+        raise InputError(f"{data.root}: no usable recording with a weight above 0. Run `birdclef check` on it.")
+    soundscapes = background_sources(data) if recipe.noise.background else []
+    if recipe.noise.background and not soundscapes:
+        catalogue.notes.append(f"{data.root} has no unlabelled soundscapes, so no backgrounds are mixed in")
+    for note in catalogue.notes:
+        log.info("%s", note)
+    folds = assign_folds(recordings, recipe.train.folds, copy_of).tolist()
+    return Material(recipe, data, recordings, folds, noises, soundscapes)
+
+
+def select_recordings(recipe: Recipe, data: DataFolder, catalogue: Catalogue) -> tuple[list[Recording], list[int]]:
+    """The cleaned and weighted recordings, and for each a number that it shares with its duplicates.
+
+    What was done to them goes into the catalogue's notes.
+    """
+    settings, everything = recipe.data, catalogue.recordings
+    needs_copies = settings.extra or settings.drop_duplicates or recipe.train.folds > 1
+    firsts = find_duplicates(everything).tolist() if needs_copies else range(len(everything))
+    copy_of, seen, repeats = {}, set(), set()
+    # Before cleaning, so that a recording which the user left out does not come back as a copy.
+    for recording, first in zip(everything, firsts, strict=True):
+        copy_of[recording.filename] = first
+        if (first, recording.primary) in seen and (recording.is_extra or settings.drop_duplicates):
+            repeats.add(recording.filename)
+        seen.add((first, recording.primary))
+    if repeats:
+        catalogue.notes.append(f"{len(repeats)} recordings repeat another of their species, and are left out")
+    recordings = [r for r in cleaned_recordings(catalogue, settings.weights) if r.filename not in repeats]
+    if settings.weights:
+        left_out, trimmed = len(everything) - len(repeats) - len(recordings), sum(bool(r.cleaned) for r in recordings)
+        catalogue.notes.append(f"{settings.weights} leaves out {left_out} recordings, and has ranges in {trimmed}")
+    if recordings and (max_km := recipe.geography.max_km):
+        table = survey(recordings, data.competition.region, max_km, recipe.geography)
+        catalogue.notes += describe_survey(table, max_km, recipe.geography)
+    return weighted_by_rating(recordings) if settings.by_rating else recordings, [
+        copy_of[r.filename] for r in recordings
+    ]
