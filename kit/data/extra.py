@@ -74,7 +74,13 @@ def _read_birdclef(path: Path, classes: Mapping[str, str]) -> pd.DataFrame:
 
 def _read_xeno_canto(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
     """Audio may lie anywhere below the folder, named by its id or as it was uploaded."""
-    table = _xeno_canto_records(folder).reindex(columns=XENO_CANTO_COLUMNS, fill_value="").fillna("").astype(str).drop_duplicates("id")
+    table = (
+        _xeno_canto_records(folder)
+        .reindex(columns=XENO_CANTO_COLUMNS, fill_value="")
+        .fillna("")
+        .astype(str)
+        .drop_duplicates("id")
+    )
     paths = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES)
     by_id = {found[1]: path for path in paths if (found := re.match(r"(?:XC|(?=\d+$))(\d+)", path.stem))}
     by_name = {_letters(path.parent.name + path.name): path for path in paths}

@@ -6,9 +6,11 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
+from torch import nn
 from torch.utils.data import DataLoader
 
 from kit.data.progress import track
@@ -39,6 +41,18 @@ def make_accelerator(settings: TrainSettings) -> Accelerator:
     return Accelerator(mixed_precision=precision)
 
 
+def make_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
+    """Adam's steps have one size, so large weights learn slowly; some pretrained ones are ten times a fresh layer's.
+
+    With `relative_lr`, a layer's rate grows with its weights' size before training, counted as the gain of its filters.
+    """
+    groups: list[dict[str, Any]] = [{"params": model.parameters(), "gain": 1.0}]
+    if settings.relative_lr:
+        gains = (float(p.detach().norm()) / math.sqrt(len(p)) if p.ndim > 1 else 1.0 for p in model.parameters())
+        groups = [{"params": [p], "gain": max(1.0, gain)} for p, gain in zip(model.parameters(), gains, strict=True)]
+    return OPTIMIZERS[settings.optimizer](groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
+
+
 def lr_factor(step: int, steps: int, warmup: float) -> float:
     """A linear rise over the `warmup` share of the steps, then half a cosine down to zero."""
     rising = round(warmup * steps)
@@ -60,9 +74,7 @@ def fit(
     epoch_steps = math.ceil((settings.samples_per_epoch or len(samples.recordings)) / settings.batch_size)
     steps = settings.epochs * epoch_steps
     model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = OPTIMIZERS[settings.optimizer](
-        model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True
-    )
+    optimizer = make_optimizer(model, settings)
     done = restore_checkpoint(checkpoint, model, optimizer, accelerator.scaler) if checkpoint.exists() else 0
     if done:
         log.info("Resuming at step %d of %d", done, steps)
@@ -82,7 +94,8 @@ def fit(
     losses, saved_at = [], time.monotonic()
     for step, batch in enumerate(track(batches, "Training", steps, done), done):
         torch.manual_seed(samples.seed_for(step))
-        optimizer.param_groups[0]["lr"] = settings.lr * lr_factor(step, steps, settings.warmup)
+        for group in optimizer.param_groups:
+            group["lr"] = settings.lr * group["gain"] * lr_factor(step, steps, settings.warmup)
         batch = Batch(*(tensor.to(accelerator.device, non_blocking=True) for tensor in batch))
         loss = label_loss(prepared(augmenter(batch)), batch.targets_bwc, batch.weights_bwc, settings)
         accelerator.backward(loss + settings.l1 * l1_norm(model) if settings.l1 else loss)

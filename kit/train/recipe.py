@@ -37,7 +37,7 @@ LATER_SETTINGS: dict[str, Any] = {
     "geography": True,
     "noise": {"chance", "background", "level_db", "keep"},
     "augment": {"masks", "mask_mels", "mask_s", "shuffle", "shuffle_s"},
-    "train": {"optimizer", "pooling", "focal_gamma", "l1"},
+    "train": {"optimizer", "relative_lr", "pooling", "focal_gamma", "l1"},
 }
 # What the files hold decides a run, and not where they lie.
 PLACE_SETTINGS = {"cache_mb", "weights", "extra"}
@@ -117,6 +117,7 @@ class TrainSettings(Document):
     batch_size: int = Field(default=16, ge=2)
     optimizer: Literal["adamw", "adam"] = "adamw"
     lr: PositiveFloat = 1e-3
+    relative_lr: bool = False
     weight_decay: NonNegativeFloat = 0.01
     warmup: float = Field(default=0.1, ge=0, lt=1)
     pooling: Literal["tile", "clip"] = "tile"
