@@ -9,6 +9,7 @@ import argparse
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import librosa
 import numpy as np
@@ -38,7 +39,7 @@ def plain_loader(samples: list[list[Path]], recipe: Recipe) -> None:
         for path in paths:
             wave_t, _ = librosa.load(path, sr=RATE_HZ)
             mix_t += np.resize(wave_t[rng.integers(max(1, wave_t.size - length)) :][:length], length)
-        settings = {"n_mels": mel.n_mels, "fmin": mel.fmin_hz, "fmax": mel.fmax_hz}
+        settings: dict[str, Any] = {"n_mels": mel.n_mels, "fmin": mel.fmin_hz, "fmax": mel.fmax_hz}
         librosa.feature.melspectrogram(y=mix_t, sr=RATE_HZ, n_fft=mel.n_fft, hop_length=mel.hop, **settings)
 
 

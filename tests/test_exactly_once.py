@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import threading
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -131,7 +132,21 @@ def test_again_adds_to_a_submission_that_has_ended_but_its_repeat_does_not(kaggl
         kaggle.faults["GetSubmission"] = [lambda real, request: real(request)] * len(options) + [answer()]
         assert "Submitted as" in submit("--no-wait", *options).stdout
         assert len(kaggle.submissions) == submissions
+    backdate_the_ledger()
     assert (submit("--again").returncode, len(kaggle.submissions)) == (0, 2)
+
+
+def backdate_the_ledger():
+    for entry in Ledger().entries():
+        Ledger().record(entry, created=entry.created - timedelta(days=1))
+
+
+def test_again_passes_over_a_submission_only_once_it_is_overdue(kaggle, submit):
+    kaggle.faults["GetSubmission"] = [answer(status="PENDING")] * 9
+    for options, submissions in (([], 1), (["--again"], 1), (["--again"], 2)):
+        if submissions == 2:
+            backdate_the_ledger()
+        assert (submit("--no-wait", *options).returncode, len(kaggle.submissions)) == (0, submissions)
 
 
 def test_a_lost_ledger_is_made_up_from_kaggles_list_however_long(kaggle, submit):

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from kit.data.resources import SHIPPED
@@ -47,6 +48,17 @@ def test_a_grid_trains_each_recipe_once_tabulates_and_resumes(birdclef, data, re
     assert ("Epoch" in repeat.err, "best" in repeat.out, "within the seeds' noise" in repeat.out) == (False, True, True)
 
 
+def test_cases_with_other_recordings_are_judged_on_those_that_all_held_out(birdclef, data, recipe_path):
+    Path("w.csv").write_text("filename,weight\n" + "".join(f"piper1/clip{n}.ogg,0\n" for n in range(4)))
+    settings = "[set]\ntrain = {folds = 2, epochs = 1, samples_per_epoch = 8}\n[vary]\ndata.weights = ['none', 'w.csv']"
+    grid = f"recipe = '{recipe_path}'\nseeds = 1\nmetric = 'out_of_fold_accuracy'\n{settings}"
+    Path("grid.toml").write_text(grid, encoding="utf-8")
+    for case in birdclef("grid", "grid.toml", "--data", data.root, "--json").json["cases"]:
+        top = pd.read_csv(Path(*case["runs"], "out_of_fold.csv"), index_col=0).idxmax(axis="columns")
+        right = [name.startswith(label) for name, label in top.items() if not name.startswith("piper1")]
+        assert (len(right), case["mean"]) == (20, np.mean(right))
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -54,10 +66,12 @@ def test_a_grid_trains_each_recipe_once_tabulates_and_resumes(birdclef, data, re
         ("[vary]\ntrain.lr = 0.1", "vary.train.lr is 0.1"),
         ("[vary]\ndata.extra = [[], 'nowhere']", "nowhere: no such file"),
         ("metric = 'out_of_fold_accuracy'", "train.folds=5"),
+        ("[vary]\nmodel.backbone = ['resnet18', 'resnet81']", "no model resnet81"),
+        ("[vary]\ntrain.epochs = [1, 2]", "set this themselves"),
         ("seeds = 1001", "the limit is 1,000"),
     ],
 )
 def test_a_bad_grid_is_refused_before_any_training(birdclef, data, text, cause):
     Path("grid.toml").write_text(f"recipe = 'paper-2024'\n{text}")
-    result = birdclef("grid", "grid.toml", "--data", data.root)
+    result = birdclef("grid", "grid.toml", "--data", data.root, "--set", "train.epochs=1")
     assert (result.code, cause in result.err, Path("grid-runs").exists()) == (2, True, False), result.err

@@ -86,6 +86,12 @@ def test_first_takes_the_start_and_first_last_joins_the_ends():
     assert_same_but_for_gain(ends, np.concatenate([wave[: 5 * RATE_HZ], wave[-5 * RATE_HZ :]]))
 
 
+def test_a_splice_keeps_the_last_half_of_first_last():
+    recording = recorded("r.wav", np.concatenate([tone(1000, 20), tone(8000, 20)]))
+    power, _, _ = batch_of([recording], "data.length=first-last", "data.length_s=10", "augment.splice=1")
+    assert (power[:, :, 300:].argmax(axis=1) > 48).all()
+
+
 @pytest.mark.parametrize("method", ["crop", "first", "first-last", "sum"])
 @pytest.mark.parametrize(("seconds", "heard_s"), [(2, 2), (30, 7.5)])
 def test_a_short_recording_and_the_rest_of_the_last_tile_are_zeros(method, seconds, heard_s):
@@ -95,6 +101,18 @@ def test_a_short_recording_and_the_rest_of_the_last_tile_are_zeros(method, secon
     np.testing.assert_allclose(is_heard.sum(axis=1), heard_s * RATE_HZ / HOP, atol=1)
     assert power.shape[2] == 10 * RATE_HZ / HOP
     assert (batch.targets_bwc[:, :, 0].numpy() == is_heard.reshape(8, 2, -1).any(axis=2)).all()
+
+
+def test_a_short_recording_keeps_its_label_when_tiles_have_margins():
+    _, batch, _ = batch_of([recorded("r.wav", noise(2))], "mel.margin_s=2.5", "data.pad=zeros")
+    assert batch.targets_bwc[:, 0, 0].all()
+
+
+def test_a_cache_that_cannot_be_written_changes_no_sum(monkeypatch):
+    recording = recorded("r.wav", noise(9))
+    stored = CropReader().summed(recording, RATE_HZ)
+    monkeypatch.setenv("BIRDCLEF_CACHE", "r.wav")
+    assert (CropReader().summed(recording, RATE_HZ) == stored).all()
 
 
 @pytest.mark.parametrize("seconds", [7, 43.2])

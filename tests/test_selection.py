@@ -159,10 +159,16 @@ def test_a_bad_row_is_named(data, row):
         cleaned(data, row.replace("{}", "riser1/clip0.ogg"))
 
 
-def test_a_range_under_other_column_names_does_not_drop_the_whole_recording(data):
-    Path("w.csv").write_text("filename,weight,start,end\nriser1/clip0.ogg,0,1,2")
+@pytest.mark.parametrize("names", ["start,end", "onset,offset", "start_s,speech_end", "from,to"])
+def test_a_range_under_other_column_names_does_not_drop_the_whole_recording(data, names):
+    Path("w.csv").write_text(f"filename,weight,{names}\nriser1/clip0.ogg,0,1,2")
     with pytest.raises(InputError, match="start_s and end_s"):
         cleaned_recordings(read_catalogue(data), Path("w.csv"))
+
+
+def test_a_species_that_cleaning_empties_is_named(birdclef, data):
+    cleaned(data, *(f"piper1/clip{n}.ogg,0" for n in range(4)))
+    assert "no recording of piper1" in birdclef("check", "--data", data.root, "--set", "data.weights=w.csv").out
 
 
 def write_copy(source, target):
@@ -211,6 +217,7 @@ def test_xeno_cantos_downloads_are_read_with_their_metadata(named_data, form):
     if form == "csv":
         pd.DataFrame(records).to_csv("more/metadata.csv", index=False)
     else:
+        Path("more/summary.json").write_text('{"recordings": 2}')
         Path("more/page1.json").write_text(json.dumps({"recordings": records}))
     found = [(r.archive_id, r.primary, r.secondary, r.author, r.place, r.rating) for r in extras(named_data)]
     assert found == [(f"XC{n}", "piper1", ("riser1",), "Someone", (10.5, 77), q) for n, q in ((7, 4), (8, None))]

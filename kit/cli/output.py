@@ -53,7 +53,10 @@ def describe_run(run: "Run") -> str:
 
 def describe_comparison(comparison: "Comparison") -> str:
     width = max(len(name) for name in ("Case", *(case.name for case in comparison.cases)))
-    lines = [f"{comparison.metric}, over {len(comparison.cases[0].scores)} seeds", f"{'Case':{width}}    Mean  Spread"]
+    lines = [
+        f"Metric: {comparison.metric}. Seeds: {len(comparison.cases[0].scores)}.",
+        f"{'Case':{width}}    Mean  Spread",
+    ]
     for case in comparison.cases:
         spread = "" if case.spread is None else f"{case.spread:.4f}"
         noise = ", within noise" if case.within_noise and comparison.noise is not None else ""

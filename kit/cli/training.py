@@ -23,6 +23,7 @@ def check(
 ) -> None:
     """Read a folder as training would, and report on it."""
     from kit.cli.settings import load_settings, require_suffix
+    from kit.data.backgrounds import read_noises
     from kit.data.check import check_folder
     from kit.data.documents import write_text
     from kit.data.metadata import read_catalogue
@@ -34,6 +35,7 @@ def check(
     resolved, folder = load_recipe(settings.recipe, overrides or []), settings.data_folder()
     require_suffix(html, ".html", ".htm")
     require_sources(resolved, folder)
+    read_noises(resolved.noise.folders)
     catalogue = read_catalogue(folder, resolved.data.extra)
     selected, _ = select_recordings(resolved, folder, catalogue)
     report = check_folder(folder, catalogue)

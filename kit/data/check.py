@@ -43,13 +43,14 @@ def check_folder(data: DataFolder, catalogue: Catalogue) -> FolderReport:
         notes.append(f"Classes without a usable recording of their own: {', '.join(empty)}")
     if catalogue.unknown_secondary:
         notes.append(f"Secondary labels that are no class: {', '.join(sorted(catalogue.unknown_secondary))}")
+    own = [recording for recording in catalogue.recordings if not recording.is_extra]  # a note counts the others
     per_class = {name: catalogue.rows_per_class[name] for name in data.classes}
     return FolderReport(
         classes=len(data.classes),
         recordings=catalogue.rows_per_class.total(),
-        usable_recordings=len(catalogue.recordings),
-        hours=sum(recording.samples for recording in catalogue.recordings) / RATE_HZ / 3600,
-        authors=len({recording.author for recording in catalogue.recordings} - {""}),
+        usable_recordings=len(own),
+        hours=sum(recording.samples for recording in own) / RATE_HZ / 3600,
+        authors=len({recording.author for recording in own} - {""}),
         per_class=per_class,
         groups={name: len(species) for name, species in group_by_recordings(per_class).items()},
         soundscapes={name: len(paths) for name, paths in soundscapes.items()},

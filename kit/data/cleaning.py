@@ -16,6 +16,7 @@ from kit.runtime.audio import MAX_AUDIO_HOURS, RATE_HZ
 from kit.runtime.errors import InputError
 
 COLUMNS = ["filename", "weight", "start_s", "end_s"]
+TIME_NAME = re.compile(r"start|begin|stop|o(n|ff)set|time|(?<![a-z])(t?end|from|to|t[012]|tm(in|ax))(?![a-z])", re.I)
 WHOLE = (0, MAX_AUDIO_HOURS * 3600 * RATE_HZ)
 SHORTEST_KEPT = RATE_HZ // 10
 LOWEST_RATING_WEIGHT = 0.1
@@ -32,13 +33,17 @@ def cleaned_recordings(catalogue: Catalogue, path: Path | None) -> list[Recordin
 
 def read_rules(path: Path, catalogue: Catalogue) -> dict[str, list[Span]]:
     table = read_table(path, COLUMNS[:2])
-    if mistaken := [name for name in table.columns if re.match("start|end|stop", name, re.I) and name not in COLUMNS]:
+    mistaken = [name for name in table.columns if TIME_NAME.search(name) and name not in COLUMNS]
+    if mistaken and not set(COLUMNS) <= set(table.columns):  # or a range of weight 0 would drop its whole recording
         raise InputError(
-            f"{path}: the column {mistaken[0]} would be ignored. Name a range's columns start_s and end_s."
+            f"{path}: {mistaken[0]} would be ignored. Name a range's columns start_s and end_s, or remove it."
         )
     lengths, rules = {r.filename: r.samples for r in catalogue.recordings}, defaultdict[str, list[Span]](list)
     for line, filename, weight, start, end in table.reindex(columns=COLUMNS, fill_value="").itertuples(name=None):
-        where = f"{path}, line {line}"
+        where, filename = (
+            f"{path}, line {line}",
+            filename if filename in catalogue.filenames else Path(filename).as_posix(),
+        )
         if filename not in catalogue.filenames:
             raise InputError(f"{where}: {filename} is not in the metadata. Write it as its filename column does.")
         rule = Span(_sample(start, WHOLE[0], where), _sample(end, WHOLE[1], where), _weight(weight, where))
@@ -62,7 +67,7 @@ def _weight(text: str, where: str) -> float:
 def _sample(time: str, default: int, where: str) -> int:
     if not time:
         return default
-    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)", time):
+    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)(e-\d+)?", time):
         raise InputError(f"{where}: {time!r} is not a time. Write it like 75.5 or 1:15.5.")
     return round(RATE_HZ * sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":")))))
 

@@ -1,5 +1,6 @@
 """Any stretch of a recording's kept audio, in bounded memory."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, read_audio, read
 from kit.runtime.files import replacing
 
 MAX_CACHED_SAMPLES = 600 * RATE_HZ  # caching decodes a recording whole, which a long one does not repay
+SPARE_DISK_BYTES = 2 * 2**30  # left for checkpoints
 STORED_SUM_PIECES = 2  # a recording of more pieces than this keeps its sum on disk
 
 
@@ -64,11 +66,16 @@ class CropReader:
             pieces = self.read(recording, 0, STORED_SUM_PIECES * samples).reshape(-1, samples)
             return pieces.sum(axis=0)[: recording.kept_samples]
         stored = cache_folder() / "sums" / f"{fingerprint(file_stamp(recording.path), recording.spans, samples)}.npy"
-        if not stored.is_file():
-            sum_t = _stream_sum(recording, samples)
-            with replacing(stored) as draft, draft.open("wb") as file:
-                np.save(file, (sum_t / (np.abs(sum_t).max() or 1)).astype(np.float16))  # training sets its own level
-        return np.load(stored).astype(np.float32)
+        if stored.is_file():
+            return np.load(stored).astype(np.float32)
+        sum_t = _stream_sum(recording, samples)
+        halves_t = (sum_t / (np.abs(sum_t).max() or 1)).astype(np.float16)  # training sets its own level
+        with suppress(OSError):  # a cache that is full or read-only costs time, and not the run
+            stored.parent.mkdir(parents=True, exist_ok=True)
+            if shutil.disk_usage(stored.parent).free > SPARE_DISK_BYTES:
+                with replacing(stored) as draft, draft.open("wb") as file:
+                    np.save(file, halves_t)
+        return halves_t.astype(np.float32)
 
     def _decode(self, path: Path, start: int, samples: int) -> Floats:
         return (

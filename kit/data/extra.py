@@ -1,9 +1,11 @@
 """Further folders of recordings, in any year's BirdCLEF layout or from xeno-canto, as rows of the competition's."""
 
 import json
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,6 +14,8 @@ from kit.data.folder import DataFolder
 from kit.data.tables import read_table
 from kit.runtime.audio import AUDIO_SUFFIXES
 from kit.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
 
 BIRDCLEF_TABLES = ("train_metadata.csv", "train.csv")
 BIRDCLEF_AUDIO = ("train_audio", "train_short_audio")
@@ -81,6 +85,7 @@ def _read_xeno_canto(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
         .astype(str)
         .drop_duplicates("id")
     )
+    table["id"] = table["id"].str.removeprefix("XC").str.removesuffix(".0")
     paths = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES)
     by_id = {found[1]: path for path in paths if (found := re.match(r"(?:XC|(?=\d+$))(\d+)", path.stem))}
     by_name = {_letters(path.parent.name + path.name): path for path in paths}
@@ -89,7 +94,7 @@ def _read_xeno_canto(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
     def to_class(name: str) -> str:
         return classes.get(binomial(name), "")
 
-    columns = {
+    columns: dict[str, Any] = {
         "path": [
             by_id.get(number) or by_name.get(_letters(name + upload)) or folder / f"XC{number}.mp3"
             for number, name, upload in zip(table["id"], species, table["file-name"], strict=True)
@@ -104,6 +109,10 @@ def _read_xeno_canto(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
         "longitude": table["lon"].where(table["lon"] != "", table["lng"]),
         "rating": table["q"].map(QUALITY_RATINGS),
     }
+    if unlisted := sorted(set(paths) - set(columns["path"])):
+        log.warning(
+            "%s: skipping %d audio files that its metadata lacks, such as %s", folder, len(unlisted), unlisted[0]
+        )
     return pd.DataFrame(columns)
 
 
@@ -111,7 +120,8 @@ def _xeno_canto_records(folder: Path) -> pd.DataFrame:
     if (folder / XENO_CANTO_TABLE).is_file():
         return read_table(folder / XENO_CANTO_TABLE, ["id", "gen", "sp"])
     pages = (read_values(path, json.loads) for path in sorted(folder.rglob("[!.]*.json")))
-    if records := [record for page in pages if "recordings" in page for record in page["recordings"]]:
+    lists = (page.get("recordings") for page in pages if isinstance(page, dict))
+    if records := [record for found in lists if isinstance(found, list) for record in found]:
         return pd.DataFrame(records)
     raise InputError(
         f"{folder}: has no {' or '.join(BIRDCLEF_TABLES)}, and neither xeno-canto's {XENO_CANTO_TABLE} nor its JSON "

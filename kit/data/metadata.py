@@ -46,7 +46,7 @@ def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
         catalogue.notes.append(
             f"{folder}: {len(wanted)} of its {len(rows)} recordings are of the competition's classes"
         )
-        _add_rows(catalogue, wanted, folder, data, is_extra=True)
+        _add_rows(catalogue, wanted[~wanted["filename"].isin(catalogue.filenames)], folder, data, is_extra=True)
     return catalogue
 
 

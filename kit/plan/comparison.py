@@ -4,15 +4,19 @@ Axes: k cases, s seeds.
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import timm
 from numpy.typing import NDArray
 from scipy.stats import studentized_range
 
 from kit.data.folder import DataFolder
+from kit.data.folds import NEVER_HELD_OUT
+from kit.data.recording import Recording
 from kit.data.tables import read_numbers
 from kit.plan.grid import Grid, Metric
 from kit.runtime.blend import smooth
@@ -20,9 +24,8 @@ from kit.runtime.errors import InputError, KitError
 from kit.runtime.rows import row_stem
 from kit.train.material import gather_material, require_sources
 from kit.train.pipeline import train_on
-from kit.train.recipe import Recipe
-from kit.train.run import RUN_FILE, SOUNDSCAPES_FILE, Run, open_run
-from kit.train.validation import soundscape_auc
+from kit.train.run import FOLDS_FILE, OUT_OF_FOLD_FILE, RUN_FILE, SOUNDSCAPES_FILE, Run, open_run
+from kit.train.validation import held_out_metrics, soundscape_auc
 
 log = logging.getLogger(__name__)
 
@@ -59,16 +62,20 @@ def least_difference(scores_ks: NDArray[np.float64]) -> float | None:
 def run_grid(grid: Grid, data: DataFolder, out: Path) -> Comparison:
     """Seed by seed, so that a grid which is stopped early can be read with fewer seeds."""
     metric = _choose_metric(grid, data)
-    recipes = [recipe for same_seed in zip(*(case.recipes for case in grid.cases), strict=True) for recipe in same_seed]
-    distinct, runs = {recipe.model_dump_json(): recipe for recipe in recipes}, {}
-    for case in grid.cases:  # a missing folder or table should not end the grid in its tenth hour
-        require_sources(case.recipes[0], data)
-    for number, (key, recipe) in enumerate(distinct.items(), 1):
-        log.info("Run %d of %d", number, len(distinct))
-        runs[key] = _trained(recipe, data, out)
-    runs_ks = [[runs[recipe.model_dump_json()] for recipe in case.recipes] for case in grid.cases]
-    cases = list(zip(grid.cases, runs_ks, strict=True))
-    scores_ks = np.array([[_score(run, metric, case.smoothing, data) for run in own] for case, own in cases])
+    _require_trainable(grid, data)
+    runs, recordings = _train_all(grid, data, out)
+    cases = [(case, [runs[recipe.model_dump_json()] for recipe in case.recipes]) for case in grid.cases]
+    if metric == "soundscape_auc":
+        scores_ks = np.array(
+            [[_on_soundscapes(run, case.smoothing, data) for run in own] for case, own in cases], float
+        )
+    else:
+        scores = _out_of_fold(list(runs.values()), recordings, metric)
+        scores_ks = np.array([[scores[run.folder] for run in own] for _, own in cases], float)
+    if np.isnan(scores_ks).any():
+        raise KitError(
+            f"{data.root}: no class can be given a {metric}. Add labelled audio that all the cases validate on."
+        )
     noise, best, results = least_difference(scores_ks), scores_ks.mean(1).max(), []
     for (case, own), scores_s in zip(cases, scores_ks, strict=True):
         mean, spread = float(scores_s.mean()), float(scores_s.std(ddof=1)) if len(scores_s) > 1 else None
@@ -92,20 +99,49 @@ def _choose_metric(grid: Grid, data: DataFolder) -> Metric:
     return metric
 
 
-def _trained(recipe: Recipe, data: DataFolder, out: Path) -> Run:
-    """A run is named after all that decides it, so it is reused only while nothing has changed."""
-    material = gather_material(recipe, data)
-    folder = out / f"{material.inputs[:10]}-seed{recipe.train.seed}"
-    return open_run(folder) if (folder / RUN_FILE).is_file() else train_on(material, folder)
+def _require_trainable(grid: Grid, data: DataFolder) -> None:
+    """A mistyped name should not end the grid in its tenth hour."""
+    recipes = [case.recipes[0] for case in grid.cases]
+    for case, recipe in zip(grid.cases, recipes, strict=True):
+        require_sources(recipe, data)
+        if not (":" in (name := recipe.model.backbone) or timm.is_model(name)):
+            raise InputError(f"Case {case.name}: timm has no model {name}. Check it against timm.list_models().")
+    if len({recipe.noise.chance for recipe in recipes}) > 1 and not any(recipe.noise.folders for recipe in recipes):
+        log.warning("The cases differ in noise.chance, which does nothing without --set noise.folders=DIR")
 
 
-def _score(run: Run, metric: Metric, smoothing: float, data: DataFolder) -> float:
-    score = getattr(run.record.metrics, metric)
-    if metric == "soundscape_auc" and score is not None and (labelled := data.labelled_soundscapes()):
-        table = read_numbers(run.folder / SOUNDSCAPES_FILE, "row_id", run.record.classes)
-        files = (file for _, file in table.groupby(row_stem, sort=False))
-        smoothed = np.concatenate([smooth(file.to_numpy(), smoothing) for file in files])
-        score = soundscape_auc(pd.DataFrame(smoothed, table.index, table.columns), labelled)
-    if score is None:
-        raise KitError(f"{run.folder}: has no {metric}. Check the labels; if they are new, delete this run and repeat.")
-    return score
+def _train_all(grid: Grid, data: DataFolder, out: Path) -> tuple[dict[str, Run], list[Recording]]:
+    """Each recipe's run, and one run's recordings. A run is named after all that decides it, so none is stale."""
+    runs = {}
+    order = [(case.name, case.recipes[seed]) for seed in range(len(grid.cases[0].recipes)) for case in grid.cases]
+    distinct = {recipe.model_dump_json(): (name, recipe) for name, recipe in order}
+    for number, (key, (name, recipe)) in enumerate(distinct.items(), 1):
+        log.info("Run %d of %d: %s, seed %d", number, len(distinct), name, recipe.train.seed)
+        try:
+            material = gather_material(recipe, data)
+            folder = out / f"{material.inputs[:10]}-seed{recipe.train.seed}"
+            runs[key] = open_run(folder) if (folder / RUN_FILE).is_file() else train_on(material, folder)
+        except KitError as error:
+            error.args = (f"Case {name}: {error}\nMend or remove the case, and repeat. Finished runs are kept.",)
+            raise
+    return runs, material.recordings
+
+
+def _on_soundscapes(run: Run, smoothing: float, data: DataFolder) -> float | None:
+    labelled, path = data.labelled_soundscapes(), run.folder / SOUNDSCAPES_FILE
+    if not (labelled and path.is_file()):
+        raise InputError(f"{run.folder}: was trained before there were labelled soundscapes. Delete it, and repeat.")
+    table = read_numbers(path, "row_id", run.record.classes)
+    smoothed = np.concatenate([smooth(file.to_numpy(), smoothing) for _, file in table.groupby(row_stem, sort=False)])
+    return soundscape_auc(pd.DataFrame(smoothed, table.index, table.columns), labelled)
+
+
+def _out_of_fold(runs: Sequence[Run], recordings: Sequence[Recording], metric: Metric) -> dict[Path, float | None]:
+    """On the recordings that every run held out, since cases can add recordings and leave some out."""
+    folds = (pd.read_csv(run.folder / FOLDS_FILE, index_col=0)["fold"] for run in runs)
+    common = set.intersection(*(set(fold.index[fold != NEVER_HELD_OUT]) for fold in folds))
+    judged = [recording for recording in recordings if recording.filename in common]
+    return {
+        run.folder: held_out_metrics(pd.read_csv(run.folder / OUT_OF_FOLD_FILE, index_col=0), judged).get(metric)
+        for run in runs
+    }

@@ -64,7 +64,7 @@ class Grid:
 
 
 def load_grid(name_or_path: str, overrides: Sequence[str] = (), seeds: int | None = None) -> Grid:
-    """Every recipe is validated before any is trained. `overrides` lie over the file's `set`, and under its cases."""
+    """Every recipe is validated before any is trained. `overrides` lie over the file's `set`."""
     path = find_toml(name_or_path, "train_scripts/grids")
     file = read_toml(GridFile, path)
     recipe_path, seeds, axes = find_toml(file.recipe, "train_scripts", path.parent), seeds or file.seeds, file.vary
@@ -75,7 +75,9 @@ def load_grid(name_or_path: str, overrides: Sequence[str] = (), seeds: int | Non
         raise InputError(f"{path}: would make {runs:,} runs, and the limit is {MAX_RUNS:,}. Split it, or vary less.")
     common = dict(file.set)
     for override in overrides:
-        common |= _dotted(parse_override(override))
+        common |= (given := _dotted(parse_override(override)))
+        if any(given.keys() & own.keys() for own in (axes, *changes)):
+            raise InputError(f"--set {override}: the cases of {path} set this themselves. Copy that file, and edit it.")
 
     cases = []
     for (name, own), values in product(named, product(*axes.values())):

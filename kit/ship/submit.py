@@ -85,11 +85,12 @@ class Attempt:
         return [e for e in reversed(self.ledger.entries()) if (e.notebook_sha256, e.leaderboard, e.account) == wanted]
 
     def _has_ended(self, entry: Entry) -> bool:
-        """One that `again` made is not refreshed here, because this may be the repeat of a command that was stopped."""
-        if entry.state == "pending" and not entry.again:
-            entry = refresh(entry, self.board, self.ledger)
-        is_overdue = datetime.now(UTC) - entry.created > timedelta(seconds=SCORING_PATIENCE_S)
-        return entry.state in ("scored", "failed") or (entry.state == "pending" and is_overdue)
+        """Not if `again` made it and its outcome is news, because this may be the repeat of a stopped command."""
+        if entry.state != "pending":
+            return entry.state in ("scored", "failed")
+        if self.board.verdict(str(entry.reference), wait=False):
+            return not entry.again
+        return datetime.now(UTC) - entry.created > timedelta(seconds=SCORING_PATIENCE_S)
 
     def _earlier(self) -> Entry | None:
         """A submission that makes this one needless: in the ledger, by another command, or on the board."""

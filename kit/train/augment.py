@@ -16,7 +16,8 @@ from kit.train.clips import SILENT
 from kit.train.recipe import Recipe
 from kit.train.samples import Batch
 
-CPU_FRAMES = 512  # at a time, so that the FFT's buffers stay in the cache
+# Frames in each FFT. A CPU's buffers should stay in its cache, and a GPU makes a new plan for each new number.
+CPU_FRAMES, GPU_FRAMES = 256, 4096
 EMPTY_BAND_DB = 30  # below the median band; a recording made at a low rate has nothing above half of it
 BACKGROUND_SPREAD = 0.4  # of the random factor's logarithm, about as noise varies within a mel band
 
@@ -45,11 +46,12 @@ class Augmenter:
         return self.mask(power_bwmf) if self.recipe.augment.masks else power_bwmf
 
     def power_mel(self, wave_t: Tensor) -> Tensor:
-        """(f, m), with the runtime's filter bank. Frame i begins at sample i * hop."""
+        """(f, m), with the runtime's filter bank. Frame i begins at sample i * hop, and spare ones follow."""
         n_fft, hop, parts = self.recipe.mel.n_fft, self.recipe.mel.hop, []
-        step = CPU_FRAMES * hop if wave_t.is_cpu else len(wave_t)
+        step = hop * (CPU_FRAMES if wave_t.is_cpu else GPU_FRAMES)
         for start in range(0, len(wave_t) - n_fft + 1, step):
             piece_t = wave_t[start : start + step - hop + n_fft]
+            piece_t = pad(piece_t, (0, step - hop + n_fft - len(piece_t)))
             spectrum = spectrogram(piece_t, 0, self.window, n_fft, hop, n_fft, None, False, center=False).T
             parts.append((spectrum.real.square() + spectrum.imag.square()) @ self.filters)
         return torch.cat(parts)

@@ -35,7 +35,7 @@ def restore_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Opti
         parts[part][name] = tensor
     model.load_state_dict(parts.pop("model"))
     # The fused optimiser needs each moment in its parameter's memory layout, which safetensors does not keep.
-    parameters = list(model.parameters())
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     state = {
         int(index): {
             name: tensor if name == "step" else torch.empty_like(parameters[int(index)]).copy_(tensor)

@@ -55,10 +55,12 @@ class Cutter:
         frames_f = shift + np.arange(frames) * span // content
         if self.method == "sum":
             frames_f = (frames_f + rng.integers(self.length)) % self.length
+        elif self.pad == "zeros":  # a short recording belongs in the window, and not in the margin before it
+            frames_f -= min(mel.margin_frames, max(0, content - heard) // 2)
         if self.pad == "loop":
             frames_f %= heard
         else:
-            frames_f[(frames_f >= heard) | (np.arange(frames) >= content)] = SILENT
+            frames_f[(frames_f < 0) | (frames_f >= heard) | (np.arange(frames) >= content)] = SILENT
         hops = heard - 1 + -(-mel.n_fft // mel.hop)
         return Clip(read(first * mel.hop - mel.n_fft // 2, hops * mel.hop), frames_f)
 

@@ -11,7 +11,7 @@ from kit.data.check import FolderReport
 from kit.data.competition import Region
 from kit.data.duplicates import find_duplicates
 from kit.data.folder import DataFolder
-from kit.data.geography import FATES, GeographySettings, describe_survey, distances_km, survey
+from kit.data.geography import GeographySettings, describe_survey, distances_km, survey
 from kit.data.pages import Section, render_page
 from kit.data.pictures import new_figure
 from kit.data.recording import Recording
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PAPERS_MAX_KM = 4000.0
+LABELS = {"near": "Near", "unplaced": "No coordinates", "spared": "Far, but kept", "cut": "Far, left out"}
 COLOURS = {"near": "tab:green", "spared": "tab:orange", "cut": "tab:red"}
 
 
@@ -32,7 +33,7 @@ def folder_page(
     settings: GeographySettings,
 ) -> str:
     """`listed` are all the usable recordings, and `selected` those that the recipe's cleaning leaves."""
-    summary = f"{report.classes} classes, and {len(listed)} usable recordings of {report.hours:.1f} hours in all."
+    summary = f"{report.classes} classes, and {len(listed)} usable recordings."
     sections = [Section("Summary", [summary, *report.notes])]
     species = pd.DataFrame({"Recordings": pd.Series(Counter(r.primary for r in listed))}, data.classes).fillna(0)
     if listed:
@@ -48,8 +49,8 @@ def folder_page(
         lead = "With" if settings.max_km else "No recipe with geography.max_km was given. With the 2024 paper's"
         lines = [f"{lead} L_max of {max_km:,.0f} km:", *describe_survey(table, max_km, settings)]
         sections.append(Section("Geography", lines, _map(table, region, max_km)))
-        fates = pd.crosstab(table["species"], table["fate"]).reindex(data.classes, columns=list(FATES), fill_value=0)
-        species[["Near", "No coordinates", "Far, but kept", "Far, left out"]] = fates
+        fates = pd.crosstab(table["species"], table["fate"]).reindex(data.classes, columns=list(LABELS), fill_value=0)
+        species[list(LABELS.values())] = fates
     sections.append(Section("Species", [], table=species.astype(int).rename_axis("Species").reset_index()))
     sections.append(Section("Problems", report.problems or ["None."]))
     return render_page(f"{data.root.resolve().name}: the recordings", sections)
@@ -71,6 +72,8 @@ def _lengths(recordings: Sequence[Recording]) -> "Figure":
     axes.hist(seconds, np.geomspace(0.9 * seconds.min(), 1.1 * seconds.max(), 60).tolist())
     title = f"From {seconds.min():.1f} to {seconds.max():,.0f} s, with a median of {np.median(seconds):.1f} s"
     axes.set(xscale="log", xlabel="Seconds", ylabel="Recordings", title=title)
+    axes.xaxis.set_major_formatter("{x:g}")  # the default is mathematical text, which is turned off
+    axes.xaxis.set_minor_formatter("{x:g}" if seconds.max() < 10 * seconds.min() else "")
     return figure
 
 
@@ -97,7 +100,7 @@ def _map(table: pd.DataFrame, region: Region, max_km: float) -> "Figure":
     bins = np.linspace(0, 20_000, 51).tolist()
     for fate, colour in COLOURS.items():
         if len(rows := table[table["fate"] == fate]):
-            world.scatter(rows["longitude"], rows["latitude"], 6, colour, linewidths=0, label=fate.capitalize())
+            world.scatter(rows["longitude"], rows["latitude"], 6, colour, linewidths=0, label=LABELS[fate])
             histogram.hist(rows["distance_km"], bins, color=colour, alpha=0.7)
     for outline in region:
         world.plot(*np.transpose([*outline, outline[0]])[::-1], "k", marker="x" if len(outline) == 1 else None)

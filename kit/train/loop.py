@@ -2,11 +2,12 @@
 
 import logging
 import math
+import shutil
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -20,13 +21,15 @@ from kit.train.augment import Augmenter
 from kit.train.checkpoint import restore_checkpoint, save_checkpoint
 from kit.train.loss import l1_norm, label_loss
 from kit.train.model import TileModel
-from kit.train.recipe import TrainSettings
+from kit.train.recipe import Recipe, TrainSettings
 from kit.train.samples import Batch, Samples
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_EVERY_S = 60
 MAX_LOADERS = 12
+LOADER_BATCHES = 3  # that each loader can have under way
+SHARED_MEMORY = Path("/dev/shm")
 MAX_GRADIENT_NORM = 5.0
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
 
@@ -46,10 +49,13 @@ def make_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Opt
 
     With `relative_lr`, a layer's rate grows with its weights' size before training, counted as the gain of its filters.
     """
-    groups: list[dict[str, Any]] = [{"params": model.parameters(), "gain": 1.0}]
-    if settings.relative_lr:
-        gains = (float(p.detach().norm()) / math.sqrt(len(p)) if p.ndim > 1 else 1.0 for p in model.parameters())
-        groups = [{"params": [p], "gain": max(1.0, gain)} for p, gain in zip(model.parameters(), gains, strict=True)]
+    by_gain = defaultdict[int, list[nn.Parameter]](list)  # whole numbers, since each group is an update of its own
+    for weights in model.parameters():
+        is_scaled = settings.relative_lr and weights.ndim > 1
+        by_gain[max(1, round(float(weights.detach().norm()) / math.sqrt(len(weights)))) if is_scaled else 1].append(
+            weights
+        )
+    groups = [{"params": members, "gain": gain} for gain, members in by_gain.items()]
     return OPTIMIZERS[settings.optimizer](groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
 
 
@@ -59,6 +65,16 @@ def lr_factor(step: int, steps: int, warmup: float) -> float:
     if step < rising:
         return (step + 1) / rising
     return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+
+
+def count_loaders(recipe: Recipe) -> int:
+    """As many as have room for their batches in shared memory, of which a container may have little."""
+    layers = 1 + sum(recipe.augment.mix) + bool(recipe.noise.folders)
+    batch_bytes = 4 * recipe.train.batch_size * layers * recipe.sample_frames * recipe.mel.hop
+    room = (
+        shutil.disk_usage(SHARED_MEMORY).free / (LOADER_BATCHES * batch_bytes) if SHARED_MEMORY.is_dir() else math.inf
+    )
+    return int(min(usable_cores(), MAX_LOADERS, room))
 
 
 def fit(
@@ -81,14 +97,15 @@ def fit(
     prepared, optimizer = accelerator.prepare(model.train(), optimizer)
 
     on_gpu = accelerator.device.type == "cuda"
+    loaders = count_loaders(samples.recipe) if on_gpu else 0  # on a CPU, the model needs every core
     batches = DataLoader(
         samples,
         settings.batch_size,
         sampler=range(done * settings.batch_size, steps * settings.batch_size),
-        num_workers=min(usable_cores(), MAX_LOADERS) if on_gpu else 0,  # on a CPU, the model needs every core
+        num_workers=loaders,
         collate_fn=samples.collate,
         # Forked loaders share the cached audio; any other kind would each get a copy.
-        multiprocessing_context="fork" if on_gpu and sys.platform == "linux" else None,
+        multiprocessing_context="fork" if loaders and sys.platform == "linux" else None,
         pin_memory=on_gpu,
     )
     losses, saved_at = [], time.monotonic()

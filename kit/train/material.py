@@ -47,10 +47,14 @@ class Material:
     @cached_property
     def inputs(self) -> str:
         """A fingerprint of all that decides the weights. What later releases added counts only where it is used."""
+
+        def name(recording: Recording) -> str:
+            return recording.path.name if recording.is_extra else recording.filename  # an extra folder may move
+
         rows = zip(self.recordings, self.folds, strict=True)
-        first = [(r.filename, r.primary, r.secondary, r.samples, r.weight, fold) for r, fold in rows]
+        first = [(name(r), r.primary, r.secondary, r.samples, r.weight, fold) for r, fold in rows]
         later = [
-            [(r.filename, r.cleaned) for r in self.recordings if r.cleaned],
+            [(name(r), r.cleaned) for r in self.recordings if r.cleaned],
             self.recipe.geography.max_km and [self.data.competition.region, [r.place for r in self.recordings]],
             [(noise.filename, noise.samples) for noise in self.noises],
             [path.name for path in self.soundscapes],
@@ -62,7 +66,10 @@ def require_sources(recipe: Recipe, data: DataFolder) -> None:
     """A quick look at what the recipe needs besides the competition's recordings."""
     for path in filter(None, [*recipe.data.extra, *recipe.noise.folders, recipe.data.weights]):
         if not path.exists():
-            raise InputError(f"{path}: no such file or folder. A recipe's paths start from the working directory.")
+            raise InputError(
+                f"{path}: no such file or folder. A recipe's paths start from the working directory, and several "
+                """are given like --set 'data.extra=["a", "b"]'."""
+            )
     if recipe.geography.max_km and not data.competition.region:
         raise InputError(
             f"geography.max_km: the file of {data.competition.slug} has no region. Add one, as in birdclef-2024.toml, "
@@ -110,9 +117,11 @@ def select_recordings(recipe: Recipe, data: DataFolder, catalogue: Catalogue) ->
     if settings.weights:
         left_out, trimmed = len(everything) - len(repeats) - len(recordings), sum(bool(r.cleaned) for r in recordings)
         catalogue.notes.append(f"{settings.weights} leaves out {left_out} recordings, and has ranges in {trimmed}")
+    if emptied := sorted({r.primary for r in everything} - {r.primary for r in recordings}):
+        catalogue.notes.append(f"{settings.weights} leaves no recording of {', '.join(emptied)}")
     if recordings and (max_km := recipe.geography.max_km):
         table = survey(recordings, data.competition.region, max_km, recipe.geography)
         catalogue.notes += describe_survey(table, max_km, recipe.geography)
-    return weighted_by_rating(recordings) if settings.by_rating else recordings, [
-        copy_of[r.filename] for r in recordings
-    ]
+    if settings.by_rating:
+        recordings = weighted_by_rating(recordings)
+    return recordings, [copy_of[recording.filename] for recording in recordings]

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 import torch
+from accelerate import Accelerator
 
 from kit.data.crops import CropReader
 from kit.data.documents import write_json
@@ -26,6 +26,7 @@ from kit.train.material import Material, gather_material
 from kit.train.model import TileModel, load_model
 from kit.train.recipe import Recipe
 from kit.train.run import (
+    FOLDS_FILE,
     OUT_OF_FOLD_FILE,
     RUN_FILE,
     SOUNDSCAPES_FILE,
@@ -58,21 +59,12 @@ def train_on(material: Material, out: Path) -> Run:
     log.info(
         "Training %s (%s, mixed precision: %s)", recipe.model.backbone, accelerator.device, accelerator.mixed_precision
     )
-    reader = cache(lambda: CropReader([*material.noises, *material.recordings], recipe.data.cache_mb))
 
     with training_in(out, recipe, material.inputs):
         for fold, weights_path in enumerate(weights_paths):
             checkpoint = out / f"checkpoint-{fold}.safetensors"
             if not weights_path.exists():
-                recordings = material.training_part(fold)
-                log.info("Model %d of %d: %d recordings", fold + 1, recipe.train.folds, len(recordings))
-                samples = Samples(recordings, classes, reader(), recipe, fold, material.noises)
-                torch.manual_seed(samples.seed_for(0))
-                model = TileModel(recipe.model, recipe.mel, len(classes))
-                augmenter = Augmenter(recipe, material.backgrounds, accelerator.device)
-                curves = Curves(out, fold, recipe, model, classes, labelled, material.held_out(fold))
-                fit(model, samples, augmenter, accelerator, checkpoint, curves.add)
-                save_tensors(weights_path, model.state_dict())
+                save_tensors(weights_path, _train_fold(material, fold, labelled, accelerator, checkpoint).state_dict())
             checkpoint.unlink(missing_ok=True)
 
         models = [load_model(path, recipe, len(classes)).to(accelerator.device) for path in weights_paths]
@@ -80,7 +72,7 @@ def train_on(material: Material, out: Path) -> Run:
             [Member(recipe.mel, each.encode, each.classify) for each in models], material, labelled, out
         )
         filenames = pd.Index([recording.filename for recording in material.recordings], name="filename")
-        write_table(pd.DataFrame({"fold": material.folds}, filenames), out / "folds.csv")
+        write_table(pd.DataFrame({"fold": material.folds}, filenames), out / FOLDS_FILE)
         draw_curves(out)
         record = RunRecord(
             competition=material.data.competition.slug,
@@ -93,6 +85,22 @@ def train_on(material: Material, out: Path) -> Run:
         )
         write_json(out / RUN_FILE, record)
     return Run(out, record)
+
+
+def _train_fold(
+    material: Material, fold: int, labelled: LabelledSoundscapes | None, accelerator: Accelerator, checkpoint: Path
+) -> TileModel:
+    recipe, classes = material.recipe, material.data.classes
+    recordings = material.training_part(fold)
+    log.info("Model %d of %d: %d recordings", fold + 1, recipe.train.folds, len(recordings))
+    reader = CropReader([*material.noises, *recordings], recipe.data.cache_mb)
+    samples = Samples(recordings, classes, reader, recipe, fold, material.noises)
+    torch.manual_seed(samples.seed_for(0))
+    model = TileModel(recipe.model, recipe.mel, len(classes))
+    augmenter = Augmenter(recipe, material.backgrounds, accelerator.device)
+    curves = Curves(checkpoint.parent, fold, recipe, model, classes, labelled, material.held_out(fold))
+    fit(model, samples, augmenter, accelerator, checkpoint, curves.add)
+    return model
 
 
 def _as_begun(material: Material, inputs: str | None) -> Material:

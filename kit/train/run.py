@@ -15,6 +15,7 @@ from kit.train.recipe import Recipe
 RUN_FILE = "run.json"
 RECIPE_FILE = "recipe.toml"
 SOUNDSCAPES_FILE = "soundscapes.csv"
+FOLDS_FILE = "folds.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
 INPUTS_FILE = "unfinished.txt"
 LOCK_FILE = ".lock"

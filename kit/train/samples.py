@@ -98,16 +98,20 @@ class Samples(Dataset[list[Layer]]):
         mel, augment = self.recipe.mel, self.recipe.augment
         silence = (first_tile * mel.window_frames, (self.recipe.tiles - end_tile) * mel.window_frames)
         frames, speed = self.recipe.sample_frames - sum(silence), rng.uniform(1 - augment.stretch, 1 + augment.stretch)
+        is_crop = self.recipe.data.length == "crop"  # otherwise the tiles get their own part of a whole sample
         chosen, clip = self.cut(
             self.cutter,
             self.recordings,
             lambda: self.cumulative.searchsorted(rng.random() * self.cumulative[-1]),
-            frames,
+            frames if is_crop else self.recipe.sample_frames,
             speed,
             rng,
         )
         shift = int(rng.integers(-augment.shift_mels, augment.shift_mels + 1))
-        gain_db, frames_f = rng.uniform(-augment.gain_db, augment.gain_db), clip.frames_f
+        gain_db, frames_f = (
+            rng.uniform(-augment.gain_db, augment.gain_db),
+            clip.frames_f[0 if is_crop else silence[0] :][:frames],
+        )
         if augment.shuffle and rng.random() < augment.shuffle:
             frames_f = shuffle_cells(frames_f, max(1, round(augment.shuffle_s * RATE_HZ / mel.hop)), rng)
         placed = replace(clip, frames_f=np.pad(frames_f, silence, constant_values=SILENT))
