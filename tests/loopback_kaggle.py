@@ -7,6 +7,7 @@ import base64
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -122,8 +123,10 @@ class LoopbackKaggle:
 
     def execute(self, kernel, hidden):
         root = Path(tempfile.mkdtemp(dir=self.folder))
-        (source,) = kernel["datasetDataSources"]
-        mount(root, self.data_root, self.datasets[source]["folder"], hidden=hidden)
+        first, *others = kernel["datasetDataSources"]
+        mount(root, self.data_root, self.datasets[first]["folder"], hidden=hidden)
+        for source in others:
+            shutil.copytree(self.datasets[source]["folder"], root / "input" / "datasets" / source)
         return run_notebook(root, kernel["text"]), root / "working" / "submission.csv"
 
     def IntrospectToken(self, request):

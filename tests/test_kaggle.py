@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from loopback_kaggle import HANG_UP, KEY, TOKEN, Download, answer, refuse
 
+from kit.plan.plan import Plan, PlanMember, write_plan
 from kit.ship.ledger import Ledger
 
 
@@ -31,6 +32,24 @@ def test_a_bare_submit_builds_uploads_pushes_submits_and_gets_the_score(kaggle, 
     Path("plan.toml").write_text(f"[[members]]\nrun = '{run.folder}'\nweight = 2\n", encoding="utf-8")
     assert kaggle.command("submit").returncode == 0
     assert (len(kaggle.submissions), kaggle.calls.count("CreateDataset")) == (2, 1)
+
+
+def test_adding_or_dropping_a_member_uploads_no_model_or_wheel_again(kaggle, submit, data, run, folded_run):
+    def submit_plan(*runs):
+        write_plan(Plan(members=[PlanMember(run=each.folder) for each in runs]), Path("plan.toml"))
+        result = kaggle.command("submit", "--data", data.root)
+        assert result.returncode == 0, result.stderr
+        newest = list(kaggle.datasets.values())[-1]["folder"]
+        return len(list(newest.glob("models/*"))), len(list(newest.glob("*.whl")))
+
+    submit()
+    kaggle.runs_notebooks = True
+    assert submit_plan(run, folded_run) == (2, 0)
+    kaggle.runs_notebooks = False
+    assert submit_plan(folded_run) == (0, 0)
+    del kaggle.datasets[next(iter(kaggle.datasets))]  # as on the website
+    assert submit_plan(folded_run, run, run) == (1, 2)
+    assert len(kaggle.submissions) == 4
 
 
 @pytest.mark.parametrize(

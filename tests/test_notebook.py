@@ -101,11 +101,11 @@ def test_another_version_of_openvino_is_unpacked_from_its_wheel(tmp_path, monkey
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pytest.raises(KitError, match=r"no OpenVINO 1\.0 wheel"):
-        provide_openvino(tmp_path, "1.0")
+        provide_openvino(tmp_path.iterdir(), "1.0")
     tag = f"cp3{sys.version_info.minor}"
     with zipfile.ZipFile(tmp_path / f"openvino-1.0-7-{tag}-{tag}-any.whl", "w") as wheel:
         wheel.writestr("openvino/__init__.py", "")
-    provide_openvino(tmp_path, "1.0")
+    provide_openvino(tmp_path.iterdir(), "1.0")
     assert os.listdir(sys.path[0]) == ["openvino"]  # noqa: PTH208
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
-from kit.data.duplicates import equal_pairs, first_of_linked
+from kit.data.duplicates import equal_pairs
 from kit.data.recording import Recording
 from kit.runtime.errors import InputError
 
@@ -26,9 +26,11 @@ def assign_folds(recordings: Sequence[Recording], folds: int, copy_of: Sequence[
         return fold_r
     species = [recording.primary for recording in recordings]
     authors = [r.filename if r.author.casefold() in ANONYMOUS else r.author.casefold() for r in recordings]
-    groups = [authors[first] for first in first_of_linked(len(authors), equal_pairs(authors) + equal_pairs(copy_of))]
+    groups = [authors[first] for first, _ in equal_pairs(copy_of)] or authors  # copies go with the first one's author
     splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
-    too_few = InputError(f"train.folds is {folds}, but there are too few recordings or authors for that. Lower it.")
+    too_few = InputError(
+        f"train.folds is {folds}, but there are too few distinct recordings or authors for that. Lower it."
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         try:

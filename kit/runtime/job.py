@@ -19,9 +19,9 @@ from kit.runtime.guard import Guard
 from kit.runtime.lengths import Lengths
 from kit.runtime.mounts import (
     INPUT_VARIABLE,
-    MODELS_FOLDER,
     find_competition,
     find_dataset,
+    mounted_datasets,
     provide_openvino,
     rehearsal_audio,
     verify_dataset,
@@ -56,9 +56,9 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
     classes, sample_rows = [name.strip() for name in sample.columns], sample.index.dropna().tolist()
     if unknown := sorted(set(classes) - set(plan["classes"])):
         raise KitError(f"{data / layout['sample']}: the models do not know {unknown}. Build for this competition.")
-    dataset = find_dataset(input_root, plan["manifest_sha256"])
-    verify_dataset(dataset)
-    provide_openvino(dataset, plan["openvino"])
+    parts = verify_dataset(find_dataset(input_root, plan["manifest_sha256"]), mounted_datasets(input_root))
+    provide_openvino(parts.values(), plan["openvino"])
+    models = {folder.name: folder for folder in parts.values()}
     test_paths = list_audio(data / layout["test"])
     paths = test_paths or rehearsal_audio(data, layout, REHEARSAL_FILES)
 
@@ -73,13 +73,13 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
             write([FileScores(path) for path in paths], score_table([], [], classes))
             crew.deadline -= FINAL_WRITES * (time.monotonic() - writing)
 
-        networks = [Network(dataset / MODELS_FOLDER / entry["model"], classes) for entry in plan["members"]]
+        networks = [Network(models[entry["model"]], classes) for entry in plan["members"]]
         members = [network.as_member(entry["weight"]) for network, entry in zip(networks, plan["members"], strict=True)]
         print(f"{len(members)} models ready on {crew.size} cores after {time.monotonic() - started:.1f} s", flush=True)
         if not test_paths:
             print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
             log_speed()
-            recheck_int8(plan, networks, dataset / MODELS_FOLDER, data)
+            recheck_int8(plan, networks, models, data)
         ready = time.monotonic()
         files = (guard := Guard(crew, members, lengths)).score()
         if all(file.error for file in files) and not (test_paths and any(file.scores for file in files)):

@@ -5,7 +5,8 @@ import json
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -41,32 +42,53 @@ def rehearsal_audio(data: Path, layout: dict[str, Any], count: int) -> list[Path
     return soundscapes or list(islice(filter(has_sound, training_audio(data, layout)), count))
 
 
+def mounted_datasets(input_root: Path) -> list[Path]:
+    return [path.parent for pattern in ("datasets/*/*", "*") for path in input_root.glob(f"{pattern}/{MANIFEST_FILE}")]
+
+
 def find_dataset(input_root: Path, manifest_sha256: str) -> Path:
     """The dataset is known by its manifest, so its name is free and an older version never passes for it."""
-    for pattern in ("datasets/*/*", "*"):
-        for manifest in input_root.glob(f"{pattern}/{MANIFEST_FILE}"):
-            if file_sha256(manifest) == manifest_sha256:
-                return manifest.parent
+    for dataset in mounted_datasets(input_root):
+        if file_sha256(dataset / MANIFEST_FILE) == manifest_sha256:
+            return dataset
     raise WrongDataset(
         f"{input_root}: no dataset has a {MANIFEST_FILE} with the hash {manifest_sha256}. "
         "Attach the dataset that was built with this notebook."
     )
 
 
-def verify_dataset(dataset: Path) -> None:
+def dataset_parts(dataset: Path) -> dict[str, dict[str, str]]:
+    """Each wheel and each model's folder in the manifest, with the hashes of its files."""
+    parts = defaultdict[str, dict[str, str]](dict)
     for name, sha256 in json.loads((dataset / MANIFEST_FILE).read_bytes())["files"].items():
-        if not (dataset / name).is_file() or file_sha256(dataset / name) != sha256:
-            raise WrongDataset(f"{dataset / name}: missing, or its hash is not the manifest's. Build and upload again.")
+        parts[name.rpartition("/")[0] or name][name] = sha256
+    return parts
 
 
-def provide_openvino(dataset: Path, version: str) -> None:
-    """Use the installed OpenVINO if it is `version`; otherwise unpack the dataset's wheel for this Python."""
+def verify_dataset(dataset: Path, others: Sequence[Path] = ()) -> dict[str, Path]:
+    """Where each part lies. One that was uploaded before may be in one of the `others`."""
+    places = {}
+    for part, hashes in dataset_parts(dataset).items():
+        faults = []
+        for root in (dataset, *others):
+            wrong = [name for name in hashes if not (root / name).is_file() or file_sha256(root / name) != hashes[name]]
+            if not wrong:
+                places[part] = root / part
+                break
+            faults.append(root / wrong[0])
+        else:
+            raise WrongDataset(f"{faults[0]}: missing, or its hash is not the manifest's. Build and upload again.")
+    return places
+
+
+def provide_openvino(files: Iterable[Path], version: str) -> None:
+    """Use the installed OpenVINO if it is `version`; otherwise unpack the wheel for this Python among `files`."""
     if any(found.version == version for found in importlib.metadata.distributions(name="openvino")):
         return
     python = f"cp{sys.version_info.major}{sys.version_info.minor}"
-    wheel = next(dataset.glob(f"openvino-{version}-*{python}-*.whl"), None)
+    wheel = next((path for path in files if path.match(f"openvino-{version}-*{python}-*.whl")), None)
     if wheel is None:
-        raise KitError(f"{dataset}: no OpenVINO {version} wheel for {python}. Build again with one for this Python.")
+        raise KitError(f"The build has no OpenVINO {version} wheel for {python}. Build again with one for this Python.")
     # The wheel is self-contained, so unpacking installs it, and leaves the image's numpy alone.
     target = tempfile.mkdtemp(prefix="openvino-")
     with zipfile.ZipFile(wheel) as archive:

@@ -33,6 +33,7 @@ class BuildRecord(Artefact):
     smoothing: float = 0.0
     manifest_sha256: str
     has_wheels: bool
+    spans_datasets: bool = False  # whether its notebook finds a part in any attached dataset, as since 0.3.0
     plan: str  # both from the build's folder
     data: str
     sources: str  # a fingerprint of all that went in

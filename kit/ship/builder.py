@@ -54,6 +54,7 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
             smoothing=plan.smoothing,
             manifest_sha256=manifest_sha256,
             has_wheels=wheels,
+            spans_datasets=True,
             plan=relative_path(plan_path, out),
             data=relative_path(data.root, out),
             sources=_sources(plan, data),

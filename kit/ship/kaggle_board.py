@@ -12,7 +12,7 @@ from kit.runtime.job import SUBMISSION_FILE
 from kit.ship.build import Build
 from kit.ship.kaggle_account import without_secrets
 from kit.ship.kaggle_client import KaggleError, await_end, call, poll, read, read_if_present, sign_in, timeout_s
-from kit.ship.kaggle_dataset import upload_dataset
+from kit.ship.kaggle_dataset import provide_datasets
 from kit.ship.kaggle_limits import require_within_limits
 from kit.ship.kaggle_notebook import commit_notebook
 from kit.ship.leaderboard import SCORING_PATIENCE_S, Refused, Verdict
@@ -63,7 +63,7 @@ class KaggleBoard:
         require_within_limits(build)
 
     def stage(self, build: Build) -> str:
-        return commit_notebook(self.api, self.account, build, upload_dataset(self.api, self.account, build))
+        return commit_notebook(self.api, self.account, build, provide_datasets(self.api, self.account, build))
 
     def send(self, build: Build, staged: str, tag: str) -> str:
         notebook, _, version = staged.rpartition("/")

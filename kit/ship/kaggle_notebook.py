@@ -26,11 +26,11 @@ ENDED = {"COMPLETE", "ERROR", "CANCEL_REQUESTED", "CANCEL_ACKNOWLEDGED"}
 SOURCE_KINDS = ("dataset", "competition", "kernel", "model")
 
 
-def commit_notebook(api: Any, owner: str, build: Build, dataset: str) -> str:
+def commit_notebook(api: Any, owner: str, build: Build, datasets: list[str]) -> str:
     """Return `owner/slug/version` once its commit run has passed. A command that was stopped goes on waiting."""
-    note = STATE_FOLDER / "pushed" / fingerprint(build.notebook_sha256, dataset)
+    note = STATE_FOLDER / "pushed" / fingerprint(build.notebook_sha256, sorted(datasets))
     if not note.is_file():
-        write_text(note, _push(api, owner, build, dataset))
+        write_text(note, _push(api, owner, build, datasets))
     version = note.read_text(encoding="utf-8")
     log.info("Waiting for the commit run of the private notebook %s", version)
     try:
@@ -50,7 +50,8 @@ def commit_notebook(api: Any, owner: str, build: Build, dataset: str) -> str:
     if run.status.name != "COMPLETE":
         advice = "Mend what this says, and repeat the command."
         if f"{WrongDataset.__name__}: " in log_text:
-            mark_spoilt(dataset)
+            for dataset in datasets:
+                mark_spoilt(dataset)
             advice = "Repeat the command to upload the dataset anew."
         raise KaggleError(
             f"The commit run of {version} ended as {run.status.name}. {run.failure_message or ''}\n"
@@ -59,7 +60,7 @@ def commit_notebook(api: Any, owner: str, build: Build, dataset: str) -> str:
     return version
 
 
-def _push(api: Any, owner: str, build: Build, dataset: str) -> str:
+def _push(api: Any, owner: str, build: Build, datasets: list[str]) -> str:
     competition, slug = build.record.competition, kit_slug(build, "notebook")
     metadata = {
         "id": f"{owner}/{slug}",
@@ -71,7 +72,7 @@ def _push(api: Any, owner: str, build: Build, dataset: str) -> str:
         "enable_gpu": False,
         "enable_tpu": False,
         "enable_internet": False,
-        "dataset_sources": [dataset],
+        "dataset_sources": datasets,
         "competition_sources": [competition.slug],
     }
     with tempfile.TemporaryDirectory() as scratch:
