@@ -22,7 +22,7 @@ from kit.runtime.mel import MelSpec, power_mel
 from kit.train.augment import Augmenter
 from kit.train.clips import SILENT, Cutter, draw_start, shuffle_cells
 from kit.train.recipe import load_recipe
-from kit.train.samples import Samples
+from kit.train.samples import Batch, Samples
 
 CPU = torch.device("cpu")
 PLAIN = ["augment.mix=[]", "augment.gain_db=0", "augment.stretch=0", "augment.shift_mels=0", "augment.splice=0"]
@@ -209,6 +209,14 @@ def test_a_mask_is_a_rectangle_of_the_tiles_mean_in_decibels():
         bands, frames = ((before != after).any(axis=axis).sum() for axis in (1, 0))
         assert ((before != after).sum(), bands <= 20, frames <= 52) == (bands * frames, True, True)
         np.testing.assert_allclose(after[before != after], np.exp(np.log(before).mean()), rtol=1e-4)
+
+
+def test_every_augmentation_stays_on_the_training_device():
+    recipe, device = load_recipe("paper-2024"), torch.device("meta")
+    samples = Samples([recorded("a.wav", noise(5))], ["a"], CropReader(), recipe)
+    batch = Batch(*(tensor.to(device) for tensor in samples.collate([samples[0], samples[1]])))
+    power = Augmenter(recipe, [np.ones((128, 99), np.float32)], device)(batch)
+    assert (power.device, power.shape) == (device, (2, 2, 128, 312))
 
 
 def test_grid_shuffle_moves_whole_cells_along_time():

@@ -52,9 +52,8 @@ def make_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Opt
     by_gain = defaultdict[int, list[nn.Parameter]](list)  # whole numbers, since each group is an update of its own
     for weights in model.parameters():
         is_scaled = settings.relative_lr and weights.ndim > 1
-        by_gain[max(1, round(float(weights.detach().norm()) / math.sqrt(len(weights)))) if is_scaled else 1].append(
-            weights
-        )
+        gain = float(weights.detach().norm()) / math.sqrt(len(weights)) if is_scaled else 1
+        by_gain[max(1, round(gain))].append(weights)
     groups = [{"params": members, "gain": gain} for gain, members in by_gain.items()]
     return OPTIMIZERS[settings.optimizer](groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
 
@@ -67,14 +66,14 @@ def lr_factor(step: int, steps: int, warmup: float) -> float:
     return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
 
 
-def count_loaders(recipe: Recipe) -> int:
+def count_loaders(recipe: Recipe, device: torch.device) -> int:
     """As many as have room for their batches in shared memory, of which a container may have little."""
+    if device.type != "cuda":
+        return 0  # the model needs every core
     layers = 1 + sum(recipe.augment.mix) + bool(recipe.noise.folders)
     batch_bytes = 4 * recipe.train.batch_size * layers * recipe.sample_frames * recipe.mel.hop
-    room = (
-        shutil.disk_usage(SHARED_MEMORY).free / (LOADER_BATCHES * batch_bytes) if SHARED_MEMORY.is_dir() else math.inf
-    )
-    return int(min(usable_cores(), MAX_LOADERS, room))
+    free_bytes = shutil.disk_usage(SHARED_MEMORY).free if SHARED_MEMORY.is_dir() else math.inf
+    return int(min(usable_cores(), MAX_LOADERS, free_bytes / (LOADER_BATCHES * batch_bytes)))
 
 
 def fit(
@@ -96,8 +95,7 @@ def fit(
         log.info("Resuming at step %d of %d", done, steps)
     prepared, optimizer = accelerator.prepare(model.train(), optimizer)
 
-    on_gpu = accelerator.device.type == "cuda"
-    loaders = count_loaders(samples.recipe) if on_gpu else 0  # on a CPU, the model needs every core
+    loaders = count_loaders(samples.recipe, accelerator.device)
     batches = DataLoader(
         samples,
         settings.batch_size,
@@ -106,7 +104,7 @@ def fit(
         collate_fn=samples.collate,
         # Forked loaders share the cached audio; any other kind would each get a copy.
         multiprocessing_context="fork" if loaders and sys.platform == "linux" else None,
-        pin_memory=on_gpu,
+        pin_memory=accelerator.device.type == "cuda",
     )
     losses, saved_at = [], time.monotonic()
     for step, batch in enumerate(track(batches, "Training", steps, done), done):

@@ -108,10 +108,8 @@ class Samples(Dataset[list[Layer]]):
             rng,
         )
         shift = int(rng.integers(-augment.shift_mels, augment.shift_mels + 1))
-        gain_db, frames_f = (
-            rng.uniform(-augment.gain_db, augment.gain_db),
-            clip.frames_f[0 if is_crop else silence[0] :][:frames],
-        )
+        gain_db = rng.uniform(-augment.gain_db, augment.gain_db)
+        frames_f = clip.frames_f if is_crop else clip.frames_f[silence[0] :][:frames]
         if augment.shuffle and rng.random() < augment.shuffle:
             frames_f = shuffle_cells(frames_f, max(1, round(augment.shuffle_s * RATE_HZ / mel.hop)), rng)
         placed = replace(clip, frames_f=np.pad(frames_f, silence, constant_values=SILENT))
@@ -142,10 +140,8 @@ class Samples(Dataset[list[Layer]]):
         primary_wc, secondary_wc = np.zeros(shape, bool), np.zeros(shape, bool)
         for layer in layers:
             if layer.recording.primary:
-                windows_wf = layer.clip.frames_f[mel.margin_frames :][: shape[0] * mel.window_frames].reshape(
-                    shape[0], -1
-                )
-                heard = np.flatnonzero((windows_wf != SILENT).any(axis=1))
+                is_heard_f = layer.clip.frames_f[mel.margin_frames :][: shape[0] * mel.window_frames] != SILENT
+                heard = is_heard_f.reshape(shape[0], -1).any(axis=1)
                 primary_wc[heard, self.column[layer.recording.primary]] = True
                 for name in layer.recording.secondary:
                     secondary_wc[heard, self.column[name]] = True
