@@ -27,15 +27,15 @@ def padded_slice(wave_t: Floats, start: int, samples: int) -> Floats:
 
 
 class CropReader:
-    """Decodes only the part that is asked for. The shortest recordings are kept in memory, up to `cache_mb`."""
+    """Decodes only the part that is asked for. A folder small enough for `cache_mb` is kept in memory instead."""
 
     def __init__(self, recordings: Sequence[Recording] = (), cache_mb: float = 0) -> None:
         self.cache: dict[Path, Floats] = {}
-        short = sorted((r for r in recordings if r.samples <= MAX_CACHED_SAMPLES), key=lambda r: r.samples)
-        fitting = np.cumsum([4 * recording.samples for recording in short]).searchsorted(cache_mb * 2**20, "right")
-        for recording in track(short[:fitting], "Caching audio"):
-            with suppress(UnreadableAudio):  # reported when a crop of it is asked for
-                self.cache[recording.path] = read_audio(recording.path)
+        short = [recording for recording in recordings if recording.samples <= MAX_CACHED_SAMPLES]
+        if 4 * sum(recording.samples for recording in short) <= cache_mb * 2**20:
+            for recording in track(short, "Caching audio"):
+                with suppress(UnreadableAudio):  # reported when a crop of it is asked for
+                    self.cache[recording.path] = read_audio(recording.path)
 
     def read(self, recording: Recording, start: int, samples: int) -> Floats:
         """`samples` from `start`, both counted in the kept audio, with zeros outside it."""
