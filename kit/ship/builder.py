@@ -60,7 +60,7 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
             sources=_sources(plan, data),
         )
         write_json(draft / BUILD_FILE, record)
-    return Build(out, record)
+    return open_build(out)
 
 
 def fresh_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool) -> Build:
