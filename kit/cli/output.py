@@ -26,7 +26,7 @@ def describe_folder(report: "FolderReport") -> str:
     counts = report.per_class.values()
     lines = [
         f"{report.classes} classes, with {min(counts)} to {max(counts)} recordings each",
-        "Species by their recordings: " + ", ".join(f"{count} with {name}" for name, count in report.groups.items()),
+        report.describe_groups(),
         f"{report.recordings} recordings by {report.authors} named authors; "
         f"{report.usable_recordings} usable, {report.hours:.1f} hours",
         *(f"{name}: {files} files" for name, files in report.soundscapes.items()),

@@ -12,7 +12,7 @@ from kit.data.folder import DataFolder
 from kit.data.progress import track
 from kit.data.recording import Recording
 from kit.runtime.agreement import evenly_spaced
-from kit.runtime.audio import AUDIO_SUFFIXES, RATE_HZ, Floats, UnreadableAudio, count_samples, list_audio, read_audio
+from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, count_samples, list_audio, read_audio
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import InputError
 from kit.runtime.mel import MelSpec, power_mel
@@ -30,7 +30,7 @@ def read_noises(folders: Sequence[Path]) -> list[Recording]:
     noises: list[Recording] = []
     for folder in folders:
         found = len(noises)
-        for path in sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES):
+        for path in list_audio(folder, nested=True):
             try:
                 noises.append(Recording(path.relative_to(folder).as_posix(), path, "", (), "", count_samples(path)))
             except UnreadableAudio as error:

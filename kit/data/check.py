@@ -24,6 +24,9 @@ class FolderReport:
     problems: list[str]  # what the kit would leave out or stop at
     notes: list[str]  # what is normal in real competitions, but worth knowing
 
+    def describe_groups(self) -> str:
+        return "Species by their recordings: " + ", ".join(f"{n} with {name}" for name, n in self.groups.items())
+
 
 def check_folder(data: DataFolder, catalogue: Catalogue) -> FolderReport:
     layout, problems, notes, labelled = data.competition.layout, list(catalogue.problems), list(catalogue.notes), None

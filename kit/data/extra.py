@@ -11,8 +11,8 @@ import pandas as pd
 
 from kit.data.documents import read_values
 from kit.data.folder import DataFolder
-from kit.data.tables import read_table
-from kit.runtime.audio import AUDIO_SUFFIXES
+from kit.data.tables import listed_labels, read_table
+from kit.runtime.audio import list_audio
 from kit.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def _read_birdclef(path: Path, classes: Mapping[str, str]) -> pd.DataFrame:
             audio / name if "/" in name or not (audio / code).is_dir() else audio / code / name for code, name in files
         ],
         primary_label=table["primary_label"].map(to_class),
-        secondary_labels=[" ".join(map(to_class, re.findall(r"[\w-]+", text))) for text in secondary],
+        secondary_labels=[" ".join(map(to_class, listed_labels(text))) for text in secondary],
     )
 
 
@@ -86,7 +86,7 @@ def _read_xeno_canto(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
         .drop_duplicates("id")
     )
     table["id"] = table["id"].str.removeprefix("XC").str.removesuffix(".0")
-    paths = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES)
+    paths = list_audio(folder, nested=True)
     by_id = {found[1]: path for path in paths if (found := re.match(r"(?:XC|(?=\d+$))(\d+)", path.stem))}
     by_name = {_letters(path.parent.name + path.name): path for path in paths}
     species = table["gen"] + " " + table["sp"]

@@ -12,7 +12,7 @@ from kit.data.extra import class_names, read_extra_table
 from kit.data.folder import DataFolder
 from kit.data.progress import track
 from kit.data.recording import Recording
-from kit.data.tables import read_table
+from kit.data.tables import listed_labels, read_table
 from kit.runtime.audio import UnreadableAudio, count_samples
 
 TEXT_COLUMNS = ["filename", "primary_label", "secondary_labels", "author", "url"]
@@ -72,7 +72,7 @@ def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: Dat
             catalogue.problems.append(str(error))
             continue
         added.add(filename)
-        others = set(re.findall(r"[\w-]+", secondary_text)) - {primary}
+        others = set(listed_labels(secondary_text)) - {primary}
         catalogue.unknown_secondary |= others - classes
         recording = Recording(
             *(filename, path, primary, tuple(sorted(others & classes)), author, samples),

@@ -1,5 +1,6 @@
 """The one reader of users' CSV files."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     if (repeated := table.columns[table.columns.duplicated()]).size:
         raise InputError(f"{path}: the column {repeated[0]} is there twice. Remove one.")
     return table
+
+
+def listed_labels(cell: str) -> list[str]:
+    """The codes in a cell such as `['houspa', 'redava']`."""
+    return re.findall(r"[\w-]+", cell)
 
 
 def read_numbers(path: Path, key: str, columns: Sequence[str]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ import timm
 from numpy.typing import NDArray
 from scipy.stats import studentized_range
 
-from kit.data.folder import DataFolder
+from kit.data.folder import DataFolder, LabelledSoundscapes
 from kit.data.folds import NEVER_HELD_OUT
 from kit.data.recording import Recording
 from kit.data.tables import read_numbers
@@ -61,13 +61,13 @@ def least_difference(scores_ks: NDArray[np.float64]) -> float | None:
 
 def run_grid(grid: Grid, data: DataFolder, out: Path) -> Comparison:
     """Seed by seed, so that a grid which is stopped early can be read with fewer seeds."""
-    metric = _choose_metric(grid, data)
+    metric = _choose_metric(grid, data, labelled := data.labelled_soundscapes())
     _require_trainable(grid, data)
     runs, recordings = _train_all(grid, data, out)
     cases = [(case, [runs[recipe.model_dump_json()] for recipe in case.recipes]) for case in grid.cases]
     if metric == "soundscape_auc":
         scores_ks = np.array(
-            [[_on_soundscapes(run, case.smoothing, data) for run in own] for case, own in cases], float
+            [[_on_soundscapes(run, case.smoothing, labelled) for run in own] for case, own in cases], float
         )
     else:
         scores = _out_of_fold(list(runs.values()), recordings, metric)
@@ -86,8 +86,8 @@ def run_grid(grid: Grid, data: DataFolder, out: Path) -> Comparison:
     return Comparison(metric, noise, results)
 
 
-def _choose_metric(grid: Grid, data: DataFolder) -> Metric:
-    has_labels, smooths = data.labelled_soundscapes() is not None, any(case.smoothing for case in grid.cases)
+def _choose_metric(grid: Grid, data: DataFolder, labelled: LabelledSoundscapes | None) -> Metric:
+    has_labels, smooths = labelled is not None, any(case.smoothing for case in grid.cases)
     metric = grid.metric or ("soundscape_auc" if has_labels or smooths else "out_of_fold_auc")
     if metric == "soundscape_auc" and not has_labels:
         labels = data.root / data.competition.layout.soundscape_labels
@@ -127,8 +127,8 @@ def _train_all(grid: Grid, data: DataFolder, out: Path) -> tuple[dict[str, Run],
     return runs, material.recordings
 
 
-def _on_soundscapes(run: Run, smoothing: float, data: DataFolder) -> float | None:
-    labelled, path = data.labelled_soundscapes(), run.folder / SOUNDSCAPES_FILE
+def _on_soundscapes(run: Run, smoothing: float, labelled: LabelledSoundscapes | None) -> float | None:
+    path = run.folder / SOUNDSCAPES_FILE
     if not (labelled and path.is_file()):
         raise InputError(f"{run.folder}: was trained before there were labelled soundscapes. Delete it, and repeat.")
     table = read_numbers(path, "row_id", run.record.classes)

@@ -26,9 +26,11 @@ class UnreadableAudio(InputError):
         super().__init__(f"{path}: not usable as audio ({cause}). Replace the file or remove it.")
 
 
-def list_audio(folder: Path) -> list[Path]:
-    """The audio files directly in a folder, without hidden ones such as macOS's `._` companions."""
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES)
+def list_audio(folder: Path, nested: bool = False) -> list[Path]:
+    """The audio files in a folder, or if `nested` at any depth, without hidden ones such as macOS's `._` companions."""
+    return sorted(
+        path for path in folder.glob("**/[!.]*" if nested else "[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES
+    )
 
 
 @contextmanager

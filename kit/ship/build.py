@@ -1,6 +1,5 @@
 """A build's folder: a Kaggle dataset, the notebook that runs it, and a record of both."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from kit.data.competition import Competition
 from kit.data.documents import Artefact, Document, read_json
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
-from kit.runtime.mounts import MANIFEST_FILE, verify_dataset
+from kit.runtime.mounts import MANIFEST_FILE, dataset_parts, verify_dataset
 
 BUILD_FILE = "build.json"
 NOTEBOOK_FILE = "notebook.ipynb"
@@ -59,7 +58,7 @@ class Build:
 
     def dataset_files(self) -> dict[str, int]:
         """The size of the manifest and of each file that it lists."""
-        names = [MANIFEST_FILE, *json.loads((self.dataset / MANIFEST_FILE).read_bytes())["files"]]
+        names = [MANIFEST_FILE, *(name for hashes in dataset_parts(self.dataset).values() for name in hashes)]
         return {name: (self.dataset / name).stat().st_size for name in names}
 
     def recorded_path(self, stored: str) -> Path:

@@ -57,7 +57,7 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
             spans_datasets=True,
             plan=relative_path(plan_path, out),
             data=relative_path(data.root, out),
-            sources=_sources(plan, data),
+            sources=_sources(plan, members, data),
         )
         write_json(draft / BUILD_FILE, record)
     return open_build(out)
@@ -67,8 +67,8 @@ def fresh_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool) -> B
     """The build in `out`, made again first if the plan, a run, the classes or the kit has changed."""
     with exclusively(f"building {out.resolve()}"):
         if is_build(out):
-            build = open_build(out)
-            is_current = build.record.sources == _sources(read_plan(plan_path), data)
+            build, plan = open_build(out), read_plan(plan_path)
+            is_current = build.record.sources == _sources(plan, _resolve(plan, data)[1], data)
             if is_current and (build.record.has_wheels or not wheels):
                 return build
             wheels = wheels or build.record.has_wheels
@@ -136,7 +136,7 @@ def _notebook(plan: Plan, members: Sequence[BuiltMember], data: DataFolder, mani
     return render_notebook(values)
 
 
-def _sources(plan: Plan, data: DataFolder) -> str:
+def _sources(plan: Plan, members: Sequence[BuiltMember], data: DataFolder) -> str:
     """Not the calibration audio: one file more or less must not make a new build, and so a second submission."""
-    members = [m.model_copy(update={"model": int8_method()}) if m.original else m for m in _resolve(plan, data)[1]]
+    members = [m.model_copy(update={"model": int8_method()}) if m.original else m for m in members]
     return fingerprint(_notebook(plan, members, data, manifest_sha256=""), kaggle_machine().model_dump())

@@ -37,9 +37,8 @@ def folder_page(
     sections = [Section("Summary", [summary, *report.notes])]
     species = pd.DataFrame({"Recordings": pd.Series(Counter(r.primary for r in listed))}, data.classes).fillna(0)
     if listed:
-        groups = ", ".join(f"{count} with {name}" for name, count in report.groups.items())
         sections += [
-            Section("Recordings per species", [f"Species by their recordings: {groups}."], _counts(species)),
+            Section("Recordings per species", [f"{report.describe_groups()}."], _counts(species)),
             Section("Lengths", [], _lengths(listed)),
             _duplicates(listed),
         ]
