@@ -156,6 +156,7 @@ def test_nothing_is_spent_when_the_commit_run_shows_that_kaggle_is_too_slow(kagg
     result = submit()
     assert (result.returncode, kaggle.submissions) == (1, [])
     assert "Kaggle's CPU is measured to be" in result.stderr
+    assert "Running the notebook" not in result.stderr
     line = 'CPU speed: {"gflops": 9999, "spectrograms_per_s": 99999}\n'
     kaggle.faults["ListKernelSessionOutput"] = [answer(log=line)] * 2
     assert [submit().returncode, submit().returncode] == [1, 0]  # two good readings outvote it

@@ -87,12 +87,16 @@ def dry_run(
 
 def project_rehearsed(build: Build, data: DataFolder, state: Path) -> Projection:
     """From a whole dry run, which is made now unless an earlier one fits."""
-    path = _record_path(build, state)
-    if path.is_file() and not (earlier := _project(read_json(Rehearsal, path), build, state)).failure:
+    if _record_path(build, state).is_file() and not (earlier := project_recorded(build, state)).failure:
         return earlier
     if (result := dry_run(build, data, state=state)).degraded:
         raise KitError(f"{result.failure} Nothing was submitted.")
-    return _project(read_json(Rehearsal, path), build, state)
+    return project_recorded(build, state)
+
+
+def project_recorded(build: Build, state: Path) -> Projection:
+    """From the last whole dry run, and what is now known of Kaggle's CPU."""
+    return _project(read_json(Rehearsal, _record_path(build, state)), build, state)
 
 
 def _record_path(build: Build, state: Path) -> Path:

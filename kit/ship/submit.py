@@ -12,7 +12,7 @@ from kit.data.resources import cache_folder
 from kit.data.staging import exclusively
 from kit.runtime.errors import KitError
 from kit.ship.build import Build, open_build, snapshot
-from kit.ship.dry_run import Projection, project_rehearsed
+from kit.ship.dry_run import Projection, project_recorded, project_rehearsed
 from kit.ship.leaderboard import SCORING_PATIENCE_S, Leaderboard, Refused
 from kit.ship.ledger import Entry, Ledger
 from kit.ship.status import describe_reset, refresh
@@ -116,7 +116,7 @@ class Attempt:
             _require_fit(projection)
         log.info("By the dry run, Kaggle will take about %.1f min", projection.seconds / 60)
         staged = self.board.stage(build)
-        _require_fit(project_rehearsed(build, data, self.ledger.state))
+        _require_fit(project_recorded(build, self.ledger.state))
         return staged
 
     def _new_entry(self, kind: str, staged: str) -> Entry:
