@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kit.data.folder import DataFolder
 from kit.plan.plan import Plan, PlanMember, write_plan
-from kit.plan.planner import make_plan
+from kit.plan.planner import Wishes, make_plan
 from kit.runtime.errors import InputError
 from kit.ship.build import Build
 from kit.ship.builder import make_build
@@ -69,7 +69,8 @@ def make_cases(given: Sequence[Run], data: DataFolder, work: Path) -> Iterator[C
     for run in given:
         require_comparable(run)
     runs = {backbone: runs_of(backbone, given, data, work) for backbone in RECIPES}
-    plan = make_plan([run.folder for each in runs.values() for run in each], data, float("inf"), keep_all=True)
+    wishes = Wishes(float("inf"), keep_all=True, judged=False)
+    plan = make_plan([run.folder for each in runs.values() for run in each], data, wishes).plan
     planned = {member.run: member for member in plan.members}
     for number, (name, (baseline, counts)) in enumerate(CASES.items()):
         chosen = [run for backbone, count in counts.items() for run in islice(cycle(runs[backbone]), count)]

@@ -12,14 +12,17 @@ from bench.timing import seconds, take_turns
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE, macro_auc, read_solution
 from kit.runtime.ensemble import score_files, usable_cores
+from kit.runtime.mounts import MODELS_FOLDER
+from kit.runtime.network import Network
 from kit.runtime.rows import score_table, write_table
 from kit.ship.build import Build
-from kit.ship.predict import load_members, predict_table
+from kit.ship.predict import predict_table
 
 
 def kit_timer(build: Build, paths: Sequence[Path], work: Path) -> Callable[[], float]:
     """Seconds for each file, once the models are compiled and warm, as the baseline counts them."""
-    members = load_members(build)
+    models = (build.dataset / MODELS_FOLDER / member.model for member in build.record.members)
+    members = [Network(folder, build.record.classes).as_member() for folder in models]  # a repeat is compiled anew
 
     def write_csv(files: Sequence[Path]) -> None:
         write_table(score_table(score_files(files, members), members, build.record.classes), work / "submission.csv")

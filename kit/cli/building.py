@@ -1,8 +1,8 @@
-"""From runs to a build that fits, and its scores."""
+"""From a plan to a build that fits, and its scores."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
@@ -11,35 +11,6 @@ from kit.cli.options import Budget, BuildFolder, CompetitionName, Data, Json
 from kit.runtime.errors import InputError
 
 app = Typer()
-
-
-@app.command(epilog="Example: birdclef plan runs/a runs/b --data birdclef-2024 --out plan.toml")
-def plan(
-    runs: Annotated[list[Path] | None, Argument(metavar="RUN...", help="Default: those finished in runs/.")] = None,
-    data: Data = None,
-    out: Annotated[Path | None, Option(help="Default: plan.toml.")] = None,
-    budget: Budget = None,
-    keep_all: Annotated[bool, Option("--all", help="Keep every run, equally weighted.")] = False,
-    precision: Annotated[Literal["auto", "f32"], Option(help="auto takes INT8 where it passes the gate.")] = "auto",
-    smoothing: Annotated[float, Option(min=0, max=0.5, help="The share of each neighbouring window.")] = 0.0,
-    competition: CompetitionName = None,
-    as_json: Json = False,
-) -> None:
-    """Time the runs, and choose those that fit the limit."""
-    from kit.cli.settings import RUNS_FOLDER, load_settings
-    from kit.plan.plan import require_plan_or_nothing, write_plan
-    from kit.plan.planner import make_plan
-    from kit.train.run import RUN_FILE
-
-    settings = load_settings(runs=runs or None, data=data, plan=out, competition=competition)
-    candidates = settings.runs or sorted(path.parent for path in RUNS_FOLDER.glob(f"*/{RUN_FILE}"))
-    if not candidates:
-        raise InputError(f"{RUNS_FOLDER}: holds no finished run. Train one, or name the runs to plan with.")
-    require_plan_or_nothing(settings.plan_path)
-    folder = settings.data_folder()
-    made = make_plan(candidates, folder, budget or folder.competition.limit_s, keep_all, precision == "auto", smoothing)
-    write_plan(made, settings.plan_path)
-    output.show(as_json, made.model_dump(), f"{output.describe_plan(made)}\nWrote {settings.plan_path}")
 
 
 @app.command(epilog="Example: birdclef build plan.toml --data birdclef-2024 --out build")

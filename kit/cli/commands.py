@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
-from kit.cli import building, output, submitting, training
+from kit.cli import building, output, planning, submitting, training
 from kit.cli.options import Json
 
 app = Typer(
@@ -27,5 +27,5 @@ def demo(folder: Annotated[Path, Argument(metavar="DIR")] = Path("birdclef-demo"
     output.show(as_json, values, f"{output.describe_entry(entry)}\n\n{NEXT_STEPS}")
 
 
-for group in (training, building, submitting):
+for group in (training, planning, building, submitting):
     app.add_typer(group.app)

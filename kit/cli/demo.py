@@ -12,8 +12,10 @@ from kit.data.folder import DataFolder
 from kit.data.metadata import read_catalogue
 from kit.data.resources import STATE_FOLDER
 from kit.data.synthetic import generate_competition
+from kit.plan.findings import examine
 from kit.plan.plan import write_plan
-from kit.plan.planner import make_plan
+from kit.plan.planner import Wishes, make_plan
+from kit.plan.report import describe_findings
 from kit.runtime.errors import InputError
 from kit.ship.builder import make_build
 from kit.ship.dry_run import dry_run
@@ -57,9 +59,9 @@ def run_demo(folder: Path) -> Entry:
     if not (run_folder / RUN_FILE).exists():
         train_run(load_recipe("quick", SHORT_TRAINING), data, run_folder)
     log.info("%s\n\n3/6 Plan", output.describe_run(open_run(run_folder)))
-    plan = make_plan([run_folder], data, competition.limit_s, keep_all=True)
-    write_plan(plan, plan_path)
-    log.info("%s\n\n4/6 Build", output.describe_plan(plan))
+    planned = make_plan([run_folder], data, Wishes(competition.limit_s, keep_all=True))
+    write_plan(planned.plan, plan_path)
+    log.info("%s\n\n4/6 Build", describe_findings(planned.plan, examine(planned), competition.limit_s))
     build = make_build(plan_path, data, folder / "build", wheels=False)
     log.info("%s\n\n5/6 Dry run", output.describe_build(build))
     log.info("%s\n\n6/6 Submit", output.describe_dry_run(dry_run(build, data, state=state)))

@@ -29,3 +29,8 @@ LeaderboardName = Annotated[Literal["kaggle", "local"] | None, typer.Option("--l
 RecipeName = Annotated[str | None, typer.Argument(metavar="RECIPE", help="A shipped name or a file. Default: quick.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
 BuildFolder = Annotated[Path | None, typer.Argument(metavar="BUILD", help="Default: build, made again if it is stale.")]
+RunFolders = Annotated[
+    list[Path] | None, typer.Argument(metavar="RUN...", help="Runs, or folders of them. Default: those in runs/.")
+]
+KeepFree = Annotated[int, typer.Option(min=0, help="Leave this many of each day's submissions unused.")]
+AcrossDays = Annotated[bool, typer.Option("--across-days", help="Wait for each day's allowance, until all are sent.")]

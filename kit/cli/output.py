@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kit.data.check import FolderReport
     from kit.plan.comparison import Comparison
-    from kit.plan.plan import Plan
+    from kit.plan.difference import Difference
     from kit.ship.build import Build
     from kit.ship.dry_run import DryRun
     from kit.ship.ledger import Entry
+    from kit.ship.public import Standing
+    from kit.ship.queue import QueuedRun
     from kit.ship.status import Allowance
     from kit.train.run import Run
 
 PROBLEMS_SHOWN = 50
+STANDINGS_SHOWN = 7
 
 
 def show(as_json: bool, values: dict[str, Any], text: str) -> None:
@@ -67,9 +70,35 @@ def describe_comparison(comparison: "Comparison") -> str:
     return "\n".join([*lines, f"Means that differ by up to {comparison.noise:.4f} are within the seeds' noise."])
 
 
-def describe_plan(plan: "Plan") -> str:
-    lines = [f"{member.run}: weight {member.weight:.3g}, {member.precision}" for member in plan.members]
-    return "\n".join([*lines, f"Projected time on Kaggle: {(plan.projected_seconds or 0) / 60:.1f} min"])
+def describe_difference(first: str, second: str, result: "Difference") -> str:
+    gap, better = result.gap, first if result.gap.value > 0 else second
+    lines = [
+        f"Evidence: {result.evidence}",
+        *(f"{score:.4f}  {name}" for name, score in zip((first, second), result.scores, strict=True)),
+        f"Difference: {gap.value:+.4f} (95% interval {gap.low:+.4f} to {gap.high:+.4f})",
+        f"{better} is better, beyond the noise." if result.is_clear else "They cannot be told apart.",
+    ]
+    return "\n".join(lines + result.notes)
+
+
+def describe_finals(standings: "Sequence[Standing]") -> str:
+    lines = [f"Of {len(standings)} scored submissions, select these on the competition's Submissions page:"]
+    for place, each in enumerate(standings[:STANDINGS_SHOWN]):
+        lines += ["The next best:"] * (place == 2)
+        score = f"public {each.entry.verdict.public_score}, discounted {each.discounted:.3f} ±{each.error:.3f}"
+        lines += [f"  {each.entry.tag}  {score}", f"      {describe_members(each.entry)}"]
+    return "\n".join(lines)
+
+
+def describe_queue(queued: "Sequence[QueuedRun]", remaining: int) -> str:
+    lines = [f"{q.run.folder}: {describe_outcome(q.entry) if q.entry else q.fault or 'waiting'}" for q in queued]
+    return "\n".join([*lines, describe_remaining(remaining) or "None is waiting. `birdclef plan` uses these scores."])
+
+
+def describe_remaining(remaining: int) -> str:
+    from kit.ship.status import describe_reset
+
+    return f"{remaining} to go. {describe_reset()} Repeat the command then." if remaining else ""
 
 
 def describe_build(build: "Build") -> str:
@@ -104,16 +133,20 @@ def describe_outcome(entry: "Entry") -> str:
     return {"failed": f"failed: {verdict.error}", "sending": "not confirmed"}.get(entry.state, entry.state)
 
 
+def describe_members(entry: "Entry") -> str:
+    shares: dict[str, float] = defaultdict(float)
+    for member in entry.members:
+        name = f"{member.run} ({'int8' if member.original else 'f32'}{', shifted' * member.shifted})"
+        shares[name] += member.weight / sum(member.weight for member in entry.members)
+    members = ", ".join(f"{share:.0%} {name}" for name, share in shares.items())
+    return "; ".join(filter(None, [members, entry.describe_post()]))
+
+
 def describe_ledger(entries: "Sequence[Entry]", allowances: "Sequence[Allowance]") -> str:
     lines = []
     for entry in entries:
         lines.append(f"{entry.created:%Y-%m-%d %H:%M} UTC  {entry.leaderboard}  {entry.tag}  {describe_outcome(entry)}")
-        shares: dict[str, float] = defaultdict(float)
-        for member in entry.members:
-            name = f"{member.run} ({'int8' if member.original else 'f32'})"
-            shares[name] += member.weight / sum(member.weight for member in entry.members)
-        lines.append("    " + ", ".join(f"{share:.0%} {name}" for name, share in shares.items()))
-        lines[-1] += f"; smoothing {entry.smoothing:g}" if entry.smoothing else ""
+        lines.append(f"    {describe_members(entry)}")
     lines = lines or ["No submissions have been made from this folder."]
     for allowance in allowances:
         left = allowance.error or f"{allowance.submissions_left} submissions left today"
@@ -126,4 +159,4 @@ def entry_values(entry: "Entry") -> dict[str, Any]:
     details = entry.model_dump(
         mode="json", include={"tag", "state", "created", "leaderboard", "competition", "members", "smoothing"}
     )
-    return scores | details | ({"error": entry.verdict.error} if entry.verdict.error else {})
+    return scores | details | entry.post_settings() | ({"error": entry.verdict.error} if entry.verdict.error else {})

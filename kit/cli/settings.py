@@ -10,6 +10,8 @@ from kit.data.metrics import SOLUTION_FILE
 from kit.runtime.errors import InputError
 from kit.ship.build import Build, is_build, open_build
 from kit.ship.leaderboard import Leaderboard, Scoreboard
+from kit.ship.status import Pacing
+from kit.train.run import RUN_FILE
 
 SETTINGS_FILE = Path("birdclef.toml")
 RUNS_FOLDER = Path("runs")
@@ -27,6 +29,11 @@ class Settings(Document):
     @property
     def plan_path(self) -> Path:
         return self.plan or Path("plan.toml")
+
+    def run_folders(self) -> list[Path]:
+        if not (self.runs or any(RUNS_FOLDER.glob(f"*/{RUN_FILE}"))):
+            raise InputError(f"{RUNS_FOLDER}: holds no finished run. Train one, or name the runs.")
+        return self.runs or [RUNS_FOLDER]
 
     def rules(self) -> Competition:
         return load_competition(self.competition or DEFAULT_COMPETITION)
@@ -77,6 +84,12 @@ class Settings(Document):
         if name == "kaggle":
             return KaggleBoard(slug)
         return LocalScoreboard(account, self.rules().daily_submissions) if account else LocalBoard(self.current_data())
+
+
+def make_pacing(keep_free: int, across_days: bool, competition: Competition) -> Pacing:
+    if keep_free >= (daily := competition.daily_submissions):
+        raise InputError(f"--keep-free {keep_free}: leaves none of the day's {daily} submissions to use. Lower it.")
+    return Pacing(keep_free, across_days)
 
 
 def require_csv_out(out: Path, competition: Competition) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from kit.cli import output
-from kit.cli.options import BuildFolder, CompetitionName, Data, Json, LeaderboardName
+from kit.cli.options import AcrossDays, BuildFolder, CompetitionName, Data, Json, KeepFree, LeaderboardName, RunFolders
 
 app = Typer()
 
@@ -45,6 +45,35 @@ def submit(
     opened = named or settings.current_build(wheels=board.name == "kaggle")
     entry = shipping.submit(opened, folder, board, Ledger(), again, wait)
     output.show(as_json, output.entry_values(entry), output.describe_entry(entry))
+
+
+@app.command(epilog="Example: birdclef queue grid-runs --data birdclef-2024 --keep-free 1")
+def queue(
+    runs: RunFolders = None,
+    data: Data = None,
+    leaderboard: LeaderboardName = None,
+    keep_free: KeepFree = 0,
+    across_days: AcrossDays = False,
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Submit each run alone, as far as today's allowance goes. Repeat it on later days."""
+    from kit.cli.settings import load_settings, make_pacing
+    from kit.ship.ledger import Ledger
+    from kit.ship.queue import work_queue
+
+    settings = load_settings(runs=runs or None, data=data, leaderboard=leaderboard, competition=competition)
+    folder, given = settings.data_folder(), settings.run_folders()
+    pacing = make_pacing(keep_free, across_days, folder.competition)
+    queued = work_queue(given, folder, settings.board(folder), Ledger(), pacing)
+    rows = [
+        {"run": each.run.folder, "setting": each.run.setting}
+        | (output.entry_values(each.entry) if each.entry else {"state": "skipped" if each.fault else "waiting"})
+        for each in queued
+    ]
+    remaining = sum(row["state"] == "waiting" for row in rows)
+    output.show(as_json, {"runs": rows, "remaining": remaining}, output.describe_queue(queued, remaining))
+    raise Exit(1 if any(row["state"] in ("skipped", "failed") for row in rows) else 0)
 
 
 @app.command(epilog="Example: birdclef status")

@@ -78,13 +78,13 @@ def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: Dat
             *(filename, path, primary, tuple(sorted(others & classes)), author, samples),
             place=(latitude, longitude) if abs(latitude) <= 90 and abs(longitude) <= 360 else None,
             rating=min(rating, 5.0) if rating > 0 else None,
-            archive_id=_archive_id(filename, url),
+            archive_id=archive_id(filename, url),
             is_extra=is_extra,
         )
         catalogue.recordings.append(recording)
 
 
-def _archive_id(filename: str, url: str) -> str:
+def archive_id(filename: str, url: str = "") -> str:
     if found := XENO_CANTO_URL.search(url):
         return f"XC{int(found[1])}"
     return f"{found[1].upper()}{int(found[2])}" if (found := ARCHIVE_ID.search(filename)) else ""

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages of text, figures and tables. Every value is escaped."""
+"""Self-contained HTML pages of text, figures and tables, in which every value is escaped; and tables as text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 from jinja2 import Template
+from rich.console import Console
+from rich.table import Table
 
 from kit.data.pictures import data_url
 
@@ -50,3 +52,16 @@ class Section:
 
 def render_page(title: str, sections: Sequence[Section]) -> str:
     return Template(PAGE, autoescape=True).render(title=title, sections=sections, data_url=data_url)
+
+
+def render_table(table: pd.DataFrame) -> str:
+    """In plain columns, of which none is wrapped."""
+    grid, console = (
+        Table(*table.columns, box=None, pad_edge=False),
+        Console(width=10_000, markup=False, emoji=False, color_system=None),
+    )
+    for row in table.astype(str).to_numpy():
+        grid.add_row(*row)
+    with console.capture() as captured:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())

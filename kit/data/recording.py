@@ -1,8 +1,12 @@
 """A training recording, and the stretches of it that count."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 
 class Span(NamedTuple):
@@ -36,3 +40,11 @@ class Recording:
     @property
     def kept_samples(self) -> int:
         return sum(span.end - span.start for span in self.spans)
+
+
+def recording_truth(recordings: Sequence[Recording], classes: Sequence[str]) -> pd.DataFrame:
+    """Filename by class: 1 for a primary or a secondary label, and else 0."""
+    column_of, truth_rc = {name: c for c, name in enumerate(classes)}, np.zeros((len(recordings), len(classes)), int)
+    for truth_c, recording in zip(truth_rc, recordings, strict=True):
+        truth_c[[column_of[name] for name in (recording.primary, *recording.secondary) if name in column_of]] = 1
+    return pd.DataFrame(truth_rc, [recording.filename for recording in recordings], list(classes))

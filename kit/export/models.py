@@ -43,12 +43,20 @@ class Int8Refused(KitError):
 
 def model_keys(run: Run, data: DataFolder, precision: Precision) -> list[str]:
     """For each weights file, a name that changes with anything that could change its export."""
-    code = source_hashes(*GRAPH_SOURCES), version("openvino"), version("timm")
-    shape = run.record.recipe.model_dump(mode="json", include={"model", "mel"}), run.record.classes
-    keys = [fingerprint(sha256, shape, code) for sha256 in run.record.weights.values()]
+    keys = [fingerprint(sha256, *_graph(run)) for sha256 in run.record.weights.values()]
     if precision == "f32":
         return keys
     return [fingerprint(key, data.int8_audio_hashes, int8_method()) for key in keys]
+
+
+def shape_key(run: Run) -> str:
+    """The same for runs whose exports differ only in their weights."""
+    return fingerprint(*_graph(run))
+
+
+def _graph(run: Run) -> tuple[object, object]:
+    shape = run.record.recipe.model_dump(mode="json", include={"model", "mel"}), run.record.classes
+    return shape, (source_hashes(*GRAPH_SOURCES), version("openvino"), version("timm"))
 
 
 def int8_method() -> str:

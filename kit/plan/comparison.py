@@ -19,8 +19,8 @@ from kit.data.folds import NEVER_HELD_OUT
 from kit.data.recording import Recording
 from kit.data.tables import read_numbers
 from kit.plan.grid import Grid, Metric
-from kit.runtime.blend import smooth
 from kit.runtime.errors import InputError, KitError
+from kit.runtime.post import smooth
 from kit.runtime.rows import row_stem
 from kit.train.material import gather_material, require_sources
 from kit.train.pipeline import train_on

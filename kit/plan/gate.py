@@ -49,7 +49,8 @@ class Audition(Document):
 def pass_gate(run: Run, data: DataFolder) -> list[Audition]:
     """The audition of each of the run's models. Raises unless all keep their score."""
     labelled, auditions = _unheard_labels(data), []
-    request = {"audio": data.int8_audio[1], "labelled": labelled.paths, "truth": labelled.truth.to_dict("split")}
+    truth = labelled.truth.loc[:, labelled.truth.columns.isin(run.record.classes)]
+    request = {"audio": data.int8_audio[1], "labelled": labelled.paths, "truth": truth.to_dict("split")}
     evidence = request["truth"], [file_sha256(path) for path in labelled.paths]
     method = source_hashes("plan/audition.py", "runtime/network.py"), kaggle_machine().instruction_set
     for models in zip(export_run(run, data, "f32"), export_run(run, data, "int8"), strict=True):

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, Field
 
 from kit.data.documents import Document, read_toml, validate
 from kit.data.resources import find_toml
-from kit.plan.plan import Smoothing
 from kit.runtime.errors import InputError
 from kit.train.recipe import Recipe, changed_recipe, parse_override
 
@@ -47,7 +46,7 @@ class GridFile(Document):
 
 
 class AfterTraining(Document):
-    smoothing: Smoothing = 0.0
+    smoothing: float = Field(default=0.0, ge=0, le=0.5)
 
 
 @dataclass(frozen=True)

@@ -3,36 +3,52 @@
 import logging
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Literal
 
 import tomli_w
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from kit.data.documents import Artefact, Document, fingerprint, read_toml, write_text
 from kit.export.models import Precision
+from kit.plan.post import Post
 from kit.runtime.errors import InputError
+from kit.train.run import Run, open_run, require_classes
 
 log = logging.getLogger(__name__)
 
 HEADER = """\
 # An ensemble for `birdclef build`. Edit it freely: a run's path starts from this file's folder, and weights are
-# relative. The figures describe the plan as it was made; to time an edited one, build and dry-run it.
+# relative. The figures describe the plan as it was made. To score an edited one, use `birdclef compare`; to time it,
+# build and dry-run it.
 """
 SEAL = "\n# As planned: "  # with a fingerprint of the text above it, which tells whether someone has edited it
-
-Smoothing = Annotated[float, Field(ge=0, le=0.5)]  # the share of each neighbouring window
+FIRST_KEYS = (
+    "format",
+    "evidence",
+    "expected_score",
+    "expected_low",
+    "expected_high",
+    "projected_seconds",
+    "guard_order",
+)
 
 
 class PlanMember(Document):
     run: Path
     weight: PositiveFloat = 1.0
     precision: Precision = "f32"
+    folds: PositiveInt | None = None  # how many of its models are used, if not all
+    shifted: bool = False
     validation_auc: float | None = None
 
 
-class Plan(Artefact):
+class Plan(Artefact, Post):
+    evidence: str | None = None
+    expected_score: float | None = None
+    expected_low: float | None = None
+    expected_high: float | None = None
     projected_seconds: float | None = None
-    smoothing: Smoothing = 0.0
+    guard_order: Literal["weight", "listed"] = "weight"
     members: list[PlanMember] = Field(min_length=1)
 
 
@@ -43,12 +59,24 @@ def read_plan(path: Path) -> Plan:
     return plan.model_copy(update={"members": members})
 
 
+def open_members(plan: Plan, classes: list[str], path: Path) -> list[Run]:
+    runs = [open_run(member.run) for member in plan.members]
+    require_classes(runs, classes)
+    for member, run in zip(plan.members, runs, strict=True):
+        if (member.folds or 0) > (folds := len(run.record.weights)):
+            raise InputError(
+                f"{path}: folds is {member.folds} for {run.folder}, which has {folds}. Lower or remove it."
+            )
+    return runs
+
+
 def write_plan(plan: Plan, path: Path) -> None:
-    values = plan.model_dump(mode="json", exclude_none=True)
+    figures = plan.model_dump(mode="json", exclude_none=True)
+    values = {key: figures[key] for key in (*FIRST_KEYS, "blend", "smoothing") if key in figures} | plan.post_settings()
     tables = []
-    for member in values.pop("members"):
+    for member in figures["members"]:
         member["run"] = relative_path(Path(member["run"]), path.parent)
-        tables.append("[[members]]\n" + tomli_w.dumps(member))
+        tables.append("[[members]]\n" + tomli_w.dumps({key: each for key, each in member.items() if each is not False}))
     text = "\n".join([HEADER, tomli_w.dumps(values), *tables])
     _keep_if_edited(path)
     write_text(path, f"{text}{SEAL}{fingerprint(text)}\n")

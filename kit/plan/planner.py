@@ -1,94 +1,121 @@
-"""Choosing the runs that fit a time budget."""
+"""From runs to a plan: time them, weigh the evidence, and choose."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kit.data.folder import DataFolder
-from kit.export.models import Int8Refused, Precision, export_run
-from kit.plan.cost import ModelCost, fits, measure, project
-from kit.plan.gate import pass_gate
-from kit.plan.machine import kaggle_machine
+from kit.data.taxa import read_taxa
+from kit.export.models import Precision
+from kit.plan.belief import PublicScore
+from kit.plan.cost import Pricing, usable_seconds
+from kit.plan.design import Design, Seat, as_candidates
+from kit.plan.evidence import EvidenceKind
 from kit.plan.plan import Plan, PlanMember
-from kit.plan.speed import kaggle_slowdown
+from kit.plan.post import Post
+from kit.plan.resampling import Interval
+from kit.plan.search import Choice, Search
+from kit.plan.sources import gather_evidence
+from kit.plan.tariff import Tariff
+from kit.plan.trial import Trial
 from kit.runtime.errors import KitError
-from kit.train.run import Run, comparable_aucs, open_run
+from kit.train.run import Run, comparable_aucs, open_runs, require_classes
 
 log = logging.getLogger(__name__)
 
-MIN_SPEED_UP = 1.05
-FLOAT_ONLY: tuple[Precision, ...] = ("f32",)
+
+class NothingFits(KitError):
+    """Not even the cheapest run fits the budget."""
 
 
 @dataclass(frozen=True)
-class Candidate:
-    run: Run
-    precision: Precision
-    cost: ModelCost  # of one of its models; the folds of a run cost the same
-    auc: float | None
+class Wishes:
+    budget_s: float
+    keep_all: bool = False
+    int8: bool = True
+    smoothing: float | None = None
+    evidence: EvidenceKind | None = None
+    judged: bool = True  # without it, the runs are taken as given while they fit
 
 
-def make_plan(
-    folders: Sequence[Path], data: DataFolder, budget_s: float, keep_all: bool, int8: bool = True, smoothing: float = 0
-) -> Plan:
-    """Equal weights for all runs; or for those that fit the budget, taking the best validated first."""
-    runs = [open_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
-    for run in runs:
-        run.require_classes(data.classes)
-    exports = {
-        (run.folder, precision): export_run(run, data, precision)[0]
-        for run in runs
-        for precision in (safe_precisions(run, data) if int8 else FLOAT_ONLY)
-    }
-    log.info("Timing the models")
-    timings = measure(list(exports.values()), data.other_audio(2 * kaggle_machine().cores), data.classes)
-    costs, slowdown = dict(zip(exports, timings.models, strict=True)), kaggle_slowdown(timings.speed)
-    candidates = [
-        fastest_candidate(run, auc, costs[run.folder, "f32"], costs.get((run.folder, "int8")))
-        for run, auc in zip(runs, comparable_aucs(runs), strict=True)
-    ]
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    choice: Choice
+    search: Search
+    precisions: Sequence[Precision]  # of every candidate
 
-    def projected_s(chosen: Sequence[Candidate]) -> float:
-        folds = [candidate.cost for candidate in chosen for _ in candidate.run.record.weights]
-        front_ends = {candidate.run.record.recipe.mel: candidate.cost.front_end_s for candidate in chosen}
-        window_s = sum(front_ends.values()) + sum(cost.network_s for cost in folds)
-        return project(slowdown, sum(cost.load_s for cost in folds), window_s, data.competition)
 
-    chosen: list[Candidate] = []
-    for candidate in candidates if keep_all else sorted(candidates, key=lambda candidate: -(candidate.auc or 0)):
-        if keep_all or fits(projected_s([*chosen, candidate]), budget_s):
-            chosen.append(candidate)
+def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public: Sequence[PublicScore] = ()) -> Planned:
+    runs = open_runs(folders)
+    require_classes(runs, data.classes)
+    candidates = as_candidates(runs, data.classes)
+    evidence = gather_evidence(runs, data, wishes.evidence) if wishes.judged else None
+    trial = Trial(evidence, candidates, read_taxa(data)) if evidence else None
+    settings = {run.setting for run in runs}
+    public = public if not wishes.keep_all and any(score.setting in settings for score in public) else []
+
+    tariff = Tariff(runs, data, wishes.int8)
+    while True:
+        search = Search(candidates, tariff.pricing(), usable_seconds(wishes.budget_s), trial, public, wishes.smoothing)
+        if wishes.keep_all:
+            seats = tuple(Seat(number, folds=each.folds) for number, each in enumerate(candidates))
+            choice = Choice(Design(seats, Post(smoothing=wishes.smoothing or 0)))
         else:
-            log.info("Leaving out %s, which does not fit the budget", candidate.run.folder)
-    if not chosen:
-        cheapest_s = min(projected_s([candidate]) for candidate in candidates)
-        raise KitError(
-            f"No run fits {budget_s:.0f} s with a margin: the cheapest needs {cheapest_s:.0f} s on Kaggle. "
-            "Raise --budget, or train a smaller model or fewer folds."
-        )
-    if not fits(projected_s(chosen), budget_s):
+            _require_affordable(runs, search.pricing, wishes.budget_s)
+            choice = search.choose(trial.whole if trial else None)
+        if tariff.confirm(choice.design.numbers):
+            break
+    if search.pricing.seconds(choice.design.seats) > search.budget_s:
         log.warning("These runs do not fit the budget together. Without --all, the plan keeps those that do.")
+
+    if wishes.keep_all:
+        estimate = trial.whole.score_interval(*trial.aucs([choice.design], trial.whole)) if trial else None
+    else:
+        estimate = search.estimate()
+    plan = _as_plan(choice.design, runs, tariff.precisions, search, estimate)
+    if not wishes.keep_all:
+        plan = plan.model_copy(update={"guard_order": "listed"})
+    return Planned(plan, choice, search, tariff.precisions)
+
+
+def _require_affordable(runs: Sequence[Run], pricing: Pricing, budget_s: float) -> None:
+    seconds, cheapest = min((pricing.seconds([Seat(number)]), number) for number in range(len(runs)))
+    if seconds > usable_seconds(budget_s):
+        fold = "one fold of " * (len(runs[cheapest].record.weights) > 1)
+        raise NothingFits(
+            f"No run fits a budget of {budget_s / 60:.3g} min. The cheapest is {fold}{runs[cheapest].folder}, which "
+            f"takes {seconds / 60:.1f} min on Kaggle. Raise --budget to {math.ceil(seconds / usable_seconds(60))}m, "
+            "or train a smaller model."
+        )
+
+
+def _as_plan(
+    design: Design, runs: Sequence[Run], precisions: Sequence[Precision], search: Search, estimate: Interval | None
+) -> Plan:
+    aucs, total = comparable_aucs(runs), sum(seat.weight for seat in design.seats)
     members = [
-        PlanMember(run=c.run.folder, weight=1 / len(chosen), precision=c.precision, validation_auc=c.auc)
-        for c in chosen
+        PlanMember(
+            run=runs[seat.number].folder,
+            weight=round(seat.weight / total, 6),
+            precision=precisions[seat.number],
+            folds=seat.folds if seat.folds < search.candidates[seat.number].folds else None,
+            shifted=seat.shifted,
+            validation_auc=aucs[seat.number],
+        )
+        for seat in design.seats
     ]
-    return Plan(members=members, smoothing=smoothing, projected_seconds=round(projected_s(chosen), 1))
-
-
-def safe_precisions(run: Run, data: DataFolder) -> tuple[Precision, ...]:
-    try:
-        loss = max(audition.estimated_loss for audition in pass_gate(run, data))
-    except Int8Refused as error:
-        log.info("%s cannot run in INT8: %s", run.folder, error)
-        return FLOAT_ONLY
-    log.info("%s passes the gate: INT8 loses an estimated %.4f AUC", run.folder, loss)
-    return (*FLOAT_ONLY, "int8")
-
-
-def fastest_candidate(run: Run, auc: float | None, f32: ModelCost, int8: ModelCost | None) -> Candidate:
-    if int8 and MIN_SPEED_UP * int8.network_s < f32.network_s:
-        return Candidate(run, "int8", int8, auc)
-    if int8:
-        log.info("%s stays in float32, since INT8 gains too little on this CPU", run.folder)
-    return Candidate(run, "f32", f32, auc)
+    sources = [str(search.trial.evidence)] if search.trial else []
+    if search.public:
+        sources.append(f"{len(search.public)} public scores of {len({s.setting for s in search.public})} settings")
+    return Plan(
+        **design.post.post_settings(),
+        members=members,
+        evidence="; ".join(sources) or "none",
+        expected_score=round(estimate.value, 4) if estimate else None,
+        expected_low=round(estimate.low, 4) if estimate else None,
+        expected_high=round(estimate.high, 4) if estimate else None,
+        projected_seconds=round(search.pricing.seconds(design.seats), 1),
+    )

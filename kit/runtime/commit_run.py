@@ -1,7 +1,7 @@
 """The run that a push starts. It has no test audio and spends no submission, and only it shows a log."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,14 @@ def log_speed() -> None:
     print(SPEED_LABEL + json.dumps(measure_speed()), flush=True)
 
 
-def recheck_int8(plan: dict[str, Any], networks: Sequence[Network], models: Mapping[str, Path], data: Path) -> None:
+def recheck_int8(plan: dict[str, Any], networks: Mapping[str, Network], models: Mapping[str, Path], data: Path) -> None:
     """Compare each INT8 member with its float32 original on this CPU, which is not the one that it was planned on."""
     paths = cache(lambda: split_audio(data, plan["competition"]["layout"])[1])
     tiles = cache(lambda spec: sample_tiles(paths(), spec, COMPARED_WINDOWS))
-    for entry, quantized in zip(plan["members"], networks, strict=True):
-        if not entry["original"]:
+    for entry in plan["members"]:
+        if not entry["original"] or entry["shifted"]:
             continue
+        quantized = networks[entry["model"]]
         if not (files_wmf := tiles(quantized.mel)):
             raise KitError(f"{entry['run']}: no usable audio to check its INT8 on. Check the competition's data.")
         loss = compare_networks(Network(models[entry["original"]], quantized.classes), quantized, files_wmf)

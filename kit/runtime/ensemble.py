@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -28,6 +29,14 @@ class Member:
     encode: Callable[[Floats], Floats]  # some tiles (w, m, f) to the features of each
     classify: Callable[[Floats], Floats]  # a whole file's features to probabilities (w, c)
     weight: float = 1.0
+    shifted: bool = False  # whether its tiles begin half a window late
+    run: str | None = None  # shared by a run's folds and passes
+    unknown: frozenset[int] = frozenset()  # the columns of the classes that it has no output for
+
+    def rows(self, features: Floats) -> Floats:
+        """A file's probabilities. In a shifted pass, a window gets the mean of the two tiles that overlap it."""
+        scores_wc = self.classify(features)
+        return (scores_wc + np.concatenate([scores_wc[:1], scores_wc[:-1]])) / 2 if self.shifted else scores_wc
 
     def predict(self, tiles_wmf: Floats) -> Floats:
         return self.classify(self.encode(tiles_wmf))
@@ -62,6 +71,9 @@ def score_file(crew: Crew, members: Mapping[int, Member], path: Path) -> FileSco
     Decoding a piece queues behind encoding the one before, so only a few are in memory.
     """
     timings: list[tuple[Hashable, float]] = []
+    shifts: dict[MelSpec, set[bool]] = defaultdict(set)
+    for member in members.values():
+        shifts[member.mel].add(member.shifted)
 
     def timed(part: Hashable, step: Callable[..., Any], *arguments: object) -> Any:
         crew.check_in()
@@ -71,12 +83,12 @@ def score_file(crew: Crew, members: Mapping[int, Member], path: Path) -> FileSco
         return result
 
     def encode(piece: Piece) -> dict[int, Floats]:
-        tiles = {spec: timed(spec, piece.tiles, spec) for spec in {member.mel for member in members.values()}}
-        return {number: timed(number, member.encode, tiles[member.mel]) for number, member in members.items()}
+        tiles = {spec: timed(spec, piece.passes, spec, wanted) for spec, wanted in shifts.items()}
+        return {number: timed(number, each.encode, tiles[each.mel][each.shifted]) for number, each in members.items()}
 
     def classify(features: Sequence[dict[int, Floats]]) -> dict[int, Floats]:
         return {
-            number: timed(number, member.classify, np.concatenate([piece[number] for piece in features]))
+            number: timed(number, member.rows, np.concatenate([piece[number] for piece in features]))
             for number, member in members.items()
         }
 

@@ -26,7 +26,8 @@ from kit.runtime.mounts import (
     rehearsal_audio,
     verify_dataset,
 )
-from kit.runtime.network import Network
+from kit.runtime.network import load_networks
+from kit.runtime.post import PostProcessing
 from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
 
 BUDGET_VARIABLE = "BIRDCLEF_BUDGET_S"
@@ -73,8 +74,7 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
             write([FileScores(path) for path in paths], score_table([], [], classes))
             crew.deadline -= FINAL_WRITES * (time.monotonic() - writing)
 
-        networks = [Network(models[entry["model"]], classes) for entry in plan["members"]]
-        members = [network.as_member(entry["weight"]) for network, entry in zip(networks, plan["members"], strict=True)]
+        networks, members = load_networks(plan["members"], models, classes)
         print(f"{len(members)} models ready on {crew.size} cores after {time.monotonic() - started:.1f} s", flush=True)
         if not test_paths:
             print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
@@ -84,8 +84,9 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
         files = (guard := Guard(crew, members, lengths)).score()
         if all(file.error for file in files) and not (test_paths and any(file.scores for file in files)):
             raise KitError(f"None of the {len(files)} audio files found could be scored. Check the competition's data.")
-        write(files, score_table(files, members, classes, plan["smoothing"]))
-    write_report(guard, [entry["run"] for entry in plan["members"]], time.monotonic() - ready)
+        write(files, score_table(files, members, classes, PostProcessing(**plan["post"])))
+    names = [entry["run"] + ", shifted" * entry["shifted"] for entry in plan["members"]]
+    write_report(guard, names, time.monotonic() - ready)
     if crew.has_stragglers:  # one that comes back from OpenVINO while Python shuts down would abort the process
         atexit.register(os._exit, 0)
 

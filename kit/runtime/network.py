@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -77,10 +77,11 @@ class Network:
     """The encoder sees each tile once. The head looks across tiles."""
 
     def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        """Compile an exported model, with its outputs in the order of `classes`."""
+        """Compile an exported model, with its outputs in the order of `classes`. It may know only some of them."""
         card = json.loads((folder / CARD_FILE).read_bytes())
         self.mel, self.reach = MelSpec(**card["mel"]), card.get("reach", sys.maxsize)
-        self.classes, self.columns = classes, [card["classes"].index(name) for name in classes]
+        self.classes, self.known_c = classes, np.isin(classes, card["classes"])
+        self.columns = [card["classes"].index(name) for name in classes if name in card["classes"]]
         self.encoder = Graph(folder / ENCODER_FILE)
         self.head = Graph(folder / HEAD_FILE)
 
@@ -89,7 +90,7 @@ class Network:
         return np.concatenate([self.encoder(batch) for batch in batches])[: len(tiles_wmf)]
 
     def logits(self, steps_wsd: Floats) -> Floats:
-        """A stretch of the file at a time, since the head's cost grows with the square of what it is given."""
+        """Of the known classes. A stretch at a time, since the head's cost grows with the square of its input."""
         stretches = []
         for first in range(0, len(steps_wsd), HEAD_WINDOWS):
             start = max(0, first - self.reach)
@@ -98,7 +99,18 @@ class Network:
         return np.concatenate(stretches)
 
     def classify(self, steps_wsd: Floats) -> Floats:
-        return expit(self.logits(steps_wsd))
+        scores_wc = np.zeros((len(steps_wsd), len(self.classes)), np.float32)
+        scores_wc[:, self.known_c] = expit(self.logits(steps_wsd))
+        return scores_wc
 
-    def as_member(self, weight: float = 1.0) -> Member:
-        return Member(self.mel, self.encode, self.classify, weight)
+    def as_member(self, weight: float = 1.0, shifted: bool = False, run: str | None = None) -> Member:
+        unknown = frozenset(np.flatnonzero(~self.known_c).tolist())
+        return Member(self.mel, self.encode, self.classify, weight, shifted, run, unknown)
+
+
+def load_networks(
+    entries: Sequence[Mapping[str, Any]], folders: Mapping[str, Path], classes: Sequence[str]
+) -> tuple[dict[str, Network], list[Member]]:
+    """A build's models by name, each compiled once, and its members."""
+    networks = {name: Network(folders[name], classes) for name in {entry["model"] for entry in entries}}
+    return networks, [networks[e["model"]].as_member(e["weight"], e["shifted"], e["run_id"]) for e in entries]

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kit.runtime.audio import WINDOW_S
-from kit.runtime.blend import blend, by_file, smooth
+from kit.runtime.blend import blend
 from kit.runtime.ensemble import FileScores, Member, score_files
 from kit.runtime.files import replacing
+from kit.runtime.post import PostProcessing
+
+PLAIN_MEAN = PostProcessing()
 
 
 def row_ids(path: Path, windows: int) -> list[str]:
@@ -23,14 +26,15 @@ def row_stem(row_id: str) -> str:
 
 
 def score_table(
-    files: Iterable[FileScores], members: Sequence[Member], classes: Sequence[str], smoothing: float = 0
+    files: Iterable[FileScores], members: Sequence[Member], classes: Sequence[str], post: PostProcessing = PLAIN_MEAN
 ) -> pd.DataFrame:
     """The blend, with a row for each window that was scored."""
     scored = [file for file in files if file.scores]
     rows = [row for file in scored for row in row_ids(file.path, file.windows)]
-    scores_wc = blend(scored, members) if scored else np.empty((0, len(classes)), np.float32)
-    if scored and smoothing:
-        scores_wc = np.concatenate([smooth(file_wc, smoothing) for file_wc in by_file(scores_wc, scored)])
+    scores_wc = np.empty((0, len(classes)), np.float32)
+    if scored:
+        stems, windows = [file.path.stem for file in scored], [file.windows for file in scored]
+        scores_wc = post.apply(blend(scored, members, post.blend), stems, windows, classes)
     return pd.DataFrame(scores_wc, pd.Index(rows, name="row_id"), list(classes))
 
 

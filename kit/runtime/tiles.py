@@ -1,6 +1,6 @@
 """From a file to a spectrogram tile for each window, piece by piece. Axes: w windows, m mel bands, f frames."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from kit.runtime.audio import WINDOW_S, WINDOW_SAMPLES, Floats, count_windows, r
 from kit.runtime.mel import MAX_MARGIN_S, MelSpec, power_mel
 
 PIECE_WINDOWS = 12
-SHARED_WINDOWS = int(MAX_MARGIN_S / WINDOW_S) + 2  # on each side of a piece, for a tile's margin and its last frame
+SHARED_WINDOWS = int(MAX_MARGIN_S / WINDOW_S) + 2  # on each side of a piece: a tile's margin, shift and last frame
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,17 @@ class Piece:
 
     def tiles(self, spec: MelSpec) -> Floats:
         """(w, m, f) power. Where a tile reaches past the file, its own window is repeated."""
-        starts = [window * WINDOW_SAMPLES // spec.hop for window in self.windows]
-        first = max(0, starts[0] - spec.margin_frames)
-        end = min(starts[-1] + spec.window_frames + spec.margin_frames, spec.frames(self.offset + self.wave_t.size))
+        return self.passes(spec, [False])[False]
+
+    def passes(self, spec: MelSpec, shifts: Collection[bool]) -> dict[bool, Floats]:
+        """The windows' own tiles, those half a window later, or both, from one spectrogram."""
+        frames, half = spec.frames(self.offset + self.wave_t.size), spec.window_frames // 2
+        own = [window * WINDOW_SAMPLES // spec.hop for window in self.windows]
+        starts = {False: own, True: [max(start, min(start + half, frames - half - 1)) for start in own]}
+        first = max(0, own[0] - spec.margin_frames)
+        end = min(starts[any(shifts)][-1] + spec.window_frames + spec.margin_frames, frames)
         mel_mf = power_mel(self.wave_t, spec, first * spec.hop - self.offset, end - first)
-        return np.stack([cut_tile(mel_mf, start - first, spec) for start in starts])
+        return {shift: np.stack([cut_tile(mel_mf, start - first, spec) for start in starts[shift]]) for shift in shifts}
 
 
 def cut_tile(mel_mf: Floats, start: int, spec: MelSpec) -> Floats:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kit.data.competition import Competition
 from kit.data.documents import Artefact, Document, read_json
+from kit.plan.post import ResolvedPost
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
 from kit.runtime.mounts import MANIFEST_FILE, dataset_parts, verify_dataset
@@ -23,13 +24,15 @@ class BuiltMember(Document):
     model: str  # its folder in the dataset
     weight: float
     original: str | None = None  # for a model in INT8, the folder of the float32 one that it is checked against
+    shifted: bool = False
+    run_id: str | None = None  # builds from before 0.4.0 have neither of these
+    setting: str | None = None
 
 
-class BuildRecord(Artefact):
+class BuildRecord(Artefact, ResolvedPost):
     competition: Competition
     classes: list[str]
     members: list[BuiltMember]
-    smoothing: float = 0.0
     manifest_sha256: str
     has_wheels: bool
     spans_datasets: bool = False  # whether its notebook finds a part in any attached dataset, as since 0.3.0

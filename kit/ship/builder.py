@@ -5,6 +5,7 @@ import logging
 import shutil
 from collections.abc import Sequence
 from fnmatch import fnmatch
+from itertools import product
 from operator import itemgetter
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from kit.data.staging import exclusively, staged_folder
 from kit.export.models import Int8Refused, Precision, export_run, int8_method, model_keys
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
-from kit.plan.plan import Plan, read_plan, relative_path
+from kit.plan.plan import open_members, read_plan, relative_path
+from kit.plan.post import ResolvedPost, resolve_post
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
 from kit.runtime.mounts import MANIFEST_FILE, MODELS_FOLDER
@@ -30,7 +32,7 @@ from kit.ship.build import (
 )
 from kit.ship.notebook import render_notebook
 from kit.ship.wheels import kaggle_wheels
-from kit.train.run import Run, comparable_aucs, open_run
+from kit.train.run import Run, comparable_aucs
 
 log = logging.getLogger(__name__)
 
@@ -41,23 +43,23 @@ BUILD_CONTENTS = (BUILD_FILE, NOTEBOOK_FILE, *(f"{DATASET_FOLDER}/{name}" for na
 def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True) -> Build:
     """Write the build, in the place of an earlier one if `out` holds one."""
     _require_replaceable(out)
-    plan = read_plan(plan_path)
-    runs, members = _resolve(plan, data)
-    models = {folder for run, precision in runs for folder in _export(run, precision, data, plan_path)}
+    runs, members, post = _resolve(plan_path, data)
+    used = {name for member in members for name in (member.model, member.original)}
+    models = {folder for run, kind in runs for folder in _export(run, kind, data, plan_path) if folder.name in used}
     with staged_folder(out) as draft:
         manifest_sha256 = _write_dataset(draft / DATASET_FOLDER, models, kaggle_wheels() if wheels else [])
-        write_text(draft / NOTEBOOK_FILE, _notebook(plan, members, data, manifest_sha256))
+        write_text(draft / NOTEBOOK_FILE, _notebook(post, members, data, manifest_sha256))
         record = BuildRecord(
+            **post.post_values(),
             competition=data.competition,
             classes=data.classes,
             members=members,
-            smoothing=plan.smoothing,
             manifest_sha256=manifest_sha256,
             has_wheels=wheels,
             spans_datasets=True,
             plan=relative_path(plan_path, out),
             data=relative_path(data.root, out),
-            sources=_sources(plan, members, data),
+            sources=_sources(post, members, data),
         )
         write_json(draft / BUILD_FILE, record)
     return open_build(out)
@@ -67,8 +69,8 @@ def fresh_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool) -> B
     """The build in `out`, made again first if the plan, a run, the classes or the kit has changed."""
     with exclusively(f"building {out.resolve()}"):
         if is_build(out):
-            build, plan = open_build(out), read_plan(plan_path)
-            is_current = build.record.sources == _sources(plan, _resolve(plan, data)[1], data)
+            build, (_, members, post) = open_build(out), _resolve(plan_path, data)
+            is_current = build.record.sources == _sources(post, members, data)
             if is_current and (build.record.has_wheels or not wheels):
                 return build
             wheels = wheels or build.record.has_wheels
@@ -83,23 +85,32 @@ def _require_replaceable(out: Path) -> None:
             raise InputError(f"{path}: not part of a build, and building would remove it. Move it, or change --out.")
 
 
-def _resolve(plan: Plan, data: DataFolder) -> tuple[list[tuple[Run, Precision]], list[BuiltMember]]:
-    """The plan's runs with their precisions, and their models. A run's folds share its weight.
+def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[tuple[Run, Precision]], list[BuiltMember], ResolvedPost]:
+    """The plan's runs with their precisions, their models, and what follows the blend.
 
-    The guard gives up the last model first. So the heaviest and then the best validated run leads, and a run's further
-    folds, which add less than another run does, follow every run's first.
+    A run's folds and passes share its weight. The guard gives up the last model first, so further folds follow every
+    run's first, and shifted passes follow those.
     """
-    entries = plan.members
-    runs, ranked = [open_run(entry.run) for entry in entries], []
+    entries = (plan := read_plan(plan_path)).members
+    runs, ranked = open_members(plan, data.classes, plan_path), []
     for entry, run, auc in zip(entries, runs, comparable_aucs(runs), strict=True):
-        run.require_classes(data.classes)
-        name, weight = run.folder.resolve().name, entry.weight / len(run.record.weights)
-        keys = zip(model_keys(run, data, entry.precision), model_keys(run, data, "f32"), strict=True)
-        for fold, (key, original) in enumerate(keys):
-            member = BuiltMember(run=name, model=key, weight=weight, original=None if key == original else original)
-            ranked.append(((fold, -entry.weight, -(auc or 0)), member))
+        keys = list(zip(model_keys(run, data, entry.precision), model_keys(run, data, "f32"), strict=True))
+        models = list(product({False, entry.shifted}, enumerate(keys[: entry.folds])))
+        for shifted, (fold, (key, original)) in models:
+            member = BuiltMember(
+                run=run.folder.resolve().name,
+                model=key,
+                weight=entry.weight / len(models),
+                original=None if key == original else original,
+                shifted=shifted,
+                run_id=run.id,
+                setting=run.setting,
+            )
+            standing = (-entry.weight, -(auc or 0)) if plan.guard_order == "weight" else ()
+            ranked.append(((shifted, fold, standing), member))
     members = [member for _, member in sorted(ranked, key=itemgetter(0))]
-    return [(run, entry.precision) for run, entry in zip(runs, entries, strict=True)], members
+    precisions = [(run, entry.precision) for run, entry in zip(runs, entries, strict=True)]
+    return precisions, members, resolve_post(plan, data, plan_path)
 
 
 def _export(run: Run, precision: Precision, data: DataFolder, plan_path: Path) -> list[Path]:
@@ -124,10 +135,10 @@ def _write_dataset(dataset: Path, models: set[Path], wheels: Sequence[Path]) -> 
     return file_sha256(dataset / MANIFEST_FILE)
 
 
-def _notebook(plan: Plan, members: Sequence[BuiltMember], data: DataFolder, manifest_sha256: str) -> str:
+def _notebook(post: ResolvedPost, members: Sequence[BuiltMember], data: DataFolder, manifest_sha256: str) -> str:
     values = {
         "members": [member.model_dump() for member in members],
-        "smoothing": plan.smoothing,
+        "post": post.post_values(),
         "manifest_sha256": manifest_sha256,
         "openvino": kaggle_machine().openvino,
         "competition": data.competition.model_dump(),
@@ -136,7 +147,7 @@ def _notebook(plan: Plan, members: Sequence[BuiltMember], data: DataFolder, mani
     return render_notebook(values)
 
 
-def _sources(plan: Plan, members: Sequence[BuiltMember], data: DataFolder) -> str:
+def _sources(post: ResolvedPost, members: Sequence[BuiltMember], data: DataFolder) -> str:
     """Not the calibration audio: one file more or less must not make a new build, and so a second submission."""
     members = [m.model_copy(update={"model": int8_method()}) if m.original else m for m in members]
-    return fingerprint(_notebook(plan, members, data, manifest_sha256=""), kaggle_machine().model_dump())
+    return fingerprint(_notebook(post, members, data, manifest_sha256=""), kaggle_machine().model_dump())

@@ -1,6 +1,7 @@
 """What `submit` and `status` need from a leaderboard."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Protocol
 
 from kit.data.documents import Document
@@ -16,6 +17,12 @@ class Verdict(Document):
     public_score: str | None = None
     private_score: str | None = None
     error: str | None = None
+
+    @property
+    def public_range(self) -> tuple[float, float]:
+        """The shown score, and the step above it within which the true one lies."""
+        shown = Decimal(str(self.public_score))
+        return float(shown), 10.0 ** int(shown.as_tuple().exponent)
 
 
 class Refused(KitError):

@@ -6,11 +6,12 @@ from typing import Literal
 
 from kit.data.documents import Artefact, read_json, write_json
 from kit.data.resources import STATE_FOLDER
+from kit.plan.post import Post
 from kit.ship.build import BuiltMember
 from kit.ship.leaderboard import Verdict
 
 
-class Entry(Artefact):
+class Entry(Artefact, Post):
     tag: str
     created: datetime
     leaderboard: str
@@ -18,7 +19,6 @@ class Entry(Artefact):
     competition: str
     notebook_sha256: str  # the notebook holds the plan and the manifest's hash, so this names all that was sent
     members: list[BuiltMember]
-    smoothing: float = 0.0
     staged: str
     state: Literal["sending", "lost", "refused", "pending", "scored", "failed"]
     again: bool = False

@@ -10,7 +10,7 @@ from kit.runtime.audio import AUDIO_SUFFIXES, list_audio
 from kit.runtime.ensemble import Member, score_files
 from kit.runtime.errors import InputError
 from kit.runtime.mounts import MODELS_FOLDER
-from kit.runtime.network import Network
+from kit.runtime.network import load_networks
 from kit.runtime.rows import score_table
 from kit.ship.build import Build
 
@@ -32,13 +32,13 @@ def gather_audio(inputs: Sequence[Path]) -> list[Path]:
 
 def load_members(build: Build) -> list[Member]:
     build.verify()
-    models, classes = build.dataset / MODELS_FOLDER, build.record.classes
-    return [Network(models / member.model, classes).as_member(member.weight) for member in build.record.members]
+    folders = {member.model: build.dataset / MODELS_FOLDER / member.model for member in build.record.members}
+    return load_networks([member.model_dump() for member in build.record.members], folders, build.record.classes)[1]
 
 
 def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
     """The submission table of the files that can be read, and an error for each that cannot."""
     members = load_members(build)
     files = list(track(score_files(paths, members), "Scoring", len(paths)))
-    table = score_table(files, members, build.record.classes, build.record.smoothing)
+    table = score_table(files, members, build.record.classes, build.record.processing())
     return table, [file.error for file in files if file.error]

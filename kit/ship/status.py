@@ -1,13 +1,22 @@
 """Bringing the ledger up to date, and what is left of today's allowance."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
+from time import sleep
+from typing import TypeVar
 
 from kit.runtime.errors import KitError
 from kit.ship.leaderboard import Scoreboard
 from kit.ship.ledger import Entry, Ledger
+
+log = logging.getLogger(__name__)
+
+Job = TypeVar("Job")
+
+RECHECK_S = 600
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,25 @@ class Allowance:
     submissions_left: int | None = None
     error: str | None = None  # why the board could not be read
     is_stale: bool = False  # whether that left a submission's state unknown
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """How a series of submissions uses the daily allowance."""
+
+    keep_free: int = 0
+    across_days: bool = False
+
+    def each(self, jobs: Sequence[Job], board: Scoreboard) -> Iterator[Job]:
+        """Each job once there is a submission to spend on it."""
+        for done, job in enumerate(jobs):
+            if board.submissions_left() <= self.keep_free:
+                if not self.across_days:
+                    return
+                log.info("Waiting, with %d to go. It is safe to stop. %s", len(jobs) - done, describe_reset())
+                while board.submissions_left() <= self.keep_free:
+                    sleep(RECHECK_S)
+            yield job
 
 
 def next_reset() -> datetime:

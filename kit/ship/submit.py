@@ -121,13 +121,13 @@ class Attempt:
 
     def _new_entry(self, kind: str, staged: str) -> Entry:
         return Entry(
+            **self.build.record.post_settings(),
             tag=f"{self.prefix}-{kind}{secrets.token_hex(2)}",
             leaderboard=self.board.name,
             account=self.board.account,
             competition=self.build.record.competition.slug,
             notebook_sha256=self.build.notebook_sha256,
             members=self.build.record.members,
-            smoothing=self.build.record.smoothing,
             staged=staged,
             created=datetime.now(UTC),
             state="sending",

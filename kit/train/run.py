@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import tomli_w
 from filelock import FileLock, Timeout
 
-from kit.data.documents import Artefact, Document, read_json, write_text
+from kit.data.documents import Artefact, Document, fingerprint, read_json, write_text
 from kit.runtime.errors import InputError
 from kit.train.recipe import Recipe
 
@@ -42,12 +43,39 @@ class Run:
     folder: Path
     record: RunRecord
 
-    def require_classes(self, classes: list[str]) -> None:
-        if missing := sorted(set(classes) - set(self.record.classes)):
-            raise InputError(
-                f"{self.folder}: no output for {len(missing)} of the data's classes (first: {missing[0]}). "
-                "Use a run that was trained on this competition's folder."
-            )
+    @cached_property
+    def id(self) -> str:
+        """The same for a copy, wherever it lies."""
+        return fingerprint(list(self.record.weights.values()))
+
+    @cached_property
+    def setting(self) -> str:
+        """The same for runs that differ only in their seed."""
+        recipe, data = self.record.recipe, self.record.recipe.data
+        values = recipe.deciding_values()
+        del values["train"]["seed"]
+        sources = [path.name for path in (*data.extra, *recipe.noise.folders, data.weights) if path]
+        return fingerprint(values, sources, sorted(self.record.classes))
+
+
+def require_classes(runs: Sequence[Run], classes: Sequence[str]) -> None:
+    """A run may know only some, as long as another knows the rest."""
+    advice = "Use a run that was trained on this competition's folder."
+    for run in runs:
+        if set(classes).isdisjoint(run.record.classes):
+            raise InputError(f"{run.folder}: no output for any of the data's classes. {advice}")
+    if missing := sorted(set(classes).difference(*(run.record.classes for run in runs))):
+        names = str(runs[0].folder) + " and the other runs" * (len(runs) > 1)
+        raise InputError(f"{names}: no output for {len(missing)} of the data's classes (first: {missing[0]}). {advice}")
+
+
+def open_runs(folders: Sequence[Path]) -> list[Run]:
+    """Each once. A folder of runs, such as a grid's, stands for those that are finished."""
+    runs: dict[Path, Run] = {}
+    for given in folders:
+        inside = [] if (given / RUN_FILE).exists() else sorted(path.parent for path in given.glob(f"*/{RUN_FILE}"))
+        runs |= {folder.resolve(): open_run(folder) for folder in inside or [given]}
+    return list(runs.values())
 
 
 def open_run(folder: Path) -> Run:

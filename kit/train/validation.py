@@ -7,7 +7,7 @@ import pandas as pd
 
 from kit.data.folder import LabelledSoundscapes
 from kit.data.metrics import macro_auc
-from kit.data.recording import Recording
+from kit.data.recording import Recording, recording_truth
 from kit.runtime.audio import UnreadableAudio
 from kit.runtime.ensemble import Member
 from kit.runtime.tiles import read_tiles
@@ -39,7 +39,6 @@ def held_out_metrics(table: pd.DataFrame, recordings: Sequence[Recording]) -> di
     """The macro AUC counts secondary labels too. The accuracy is how often the top class is the primary label."""
     if not (scored := [recording for recording in recordings if recording.filename in table.index]):
         return {}
-    labels = [[int(name in (r.primary, *r.secondary)) for name in table.columns] for r in scored]
-    truth = pd.DataFrame(labels, [recording.filename for recording in scored], table.columns)
+    truth = recording_truth(scored, list(table.columns))
     is_right = table.loc[truth.index].idxmax(axis="columns") == [recording.primary for recording in scored]
     return {"out_of_fold_auc": macro_auc(truth, table), "out_of_fold_accuracy": float(is_right.mean())}

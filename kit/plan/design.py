@@ -1,0 +1,44 @@
+"""What the planner chooses from, and what it chooses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kit.plan.post import Post
+from kit.train.run import Run
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    run_id: str
+    setting: str
+    folds: int
+    known_c: NDArray[np.bool_]  # of the competition's classes
+
+
+@dataclass(frozen=True)
+class Seat:
+    number: int  # of the candidate
+    weight: float = 1.0
+    folds: int = 1
+    shifted: bool = False
+
+
+@dataclass(frozen=True)
+class Design:
+    seats: tuple[Seat, ...]  # the most valuable first
+    post: Post = field(default_factory=Post)
+
+    @property
+    def numbers(self) -> list[int]:
+        return [seat.number for seat in self.seats]
+
+
+def as_candidates(runs: Sequence[Run], classes: Sequence[str]) -> list[Candidate]:
+    return [
+        Candidate(str(run.folder), run.id, run.setting, len(run.record.weights), np.isin(classes, run.record.classes))
+        for run in runs
+    ]

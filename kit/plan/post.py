@@ -1,0 +1,96 @@
+"""A plan's blend and post-processing, as people write them, and with what they need from the data."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from kit.data.documents import Document
+from kit.data.folder import DataFolder
+from kit.data.taxa import read_taxa
+from kit.runtime.blend import Blend
+from kit.runtime.errors import InputError
+from kit.runtime.post import PostProcessing
+from kit.runtime.priors import SiteCount, site_and_hour
+from kit.runtime.rows import row_stem
+
+LONGEST_KERNEL = 99
+
+
+def _require_kernel(given: Any) -> Any:
+    def is_weight(value: object) -> bool:
+        return isinstance(value, int | float) and 0 <= value < math.inf
+
+    if isinstance(given, list | tuple):
+        if len(given) % 2 and len(given) <= LONGEST_KERNEL and all(map(is_weight, given)) and any(given):
+            return given
+        raise ValueError(
+            f"give an odd number of weights, at most {LONGEST_KERNEL}, none negative and not all 0, like [1, 8, 1]"
+        )
+    if is_weight(given) and given <= 0.5:
+        return given
+    raise ValueError(f"{given!r} is neither a neighbour's share, from 0 to 0.5, nor a list of weights like [1, 8, 1]")
+
+
+Kernel = Annotated[float | tuple[float, ...], BeforeValidator(_require_kernel)]
+
+
+class Post(Document):
+    blend: Blend = "probability"
+    prior: float = Field(default=0.0, ge=0, le=2)
+    halve_below: float = Field(default=0.0, ge=0, le=1)
+    boost: float = Field(default=0.0, ge=0, le=2)
+    boost_top: PositiveInt = 1
+    file_mean: float = Field(default=0.0, ge=0, le=1)
+    smoothing: Kernel = 0.0
+    taxon_smoothing: dict[str, Kernel] = Field(default={})
+
+    def post_settings(self) -> dict[str, Any]:
+        """Those that differ from a plain mean, without the keys of a document that extends this one."""
+        return self.model_dump(mode="json", include=set(Post.model_fields), exclude_defaults=True)
+
+    def describe_post(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self.post_settings().items()).replace("'", "")
+
+
+class ResolvedPost(Post):
+    taxa: dict[str, list[str]] = Field(default={})
+    site_counts: list[SiteCount] = Field(default=[])
+
+    def post_values(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(ResolvedPost.model_fields), exclude_defaults=True)
+
+    def processing(self) -> PostProcessing:
+        return PostProcessing(**self.post_values())
+
+
+def resolve_post(post: Post, data: DataFolder, source: object) -> ResolvedPost:
+    taxa, counts = read_taxa(data) if post.taxon_smoothing else {}, []
+    if unknown := sorted(post.taxon_smoothing.keys() - taxa.keys()):
+        known = f"Use one of: {', '.join(taxa)}." if taxa else f"Add a taxonomy to {data.root}, or remove the key."
+        raise InputError(f"{source}: taxon_smoothing names {unknown[0]}, which is no taxon of these classes. {known}")
+    if post.prior:
+        if labelled := data.labelled_soundscapes():
+            by_file = labelled.truth.groupby(row_stem)
+            counts = count_sites(list(by_file.size().index), by_file.size().to_numpy(int), by_file.sum())
+        if len(counts) < 2:
+            raise InputError(
+                f"{source}: a prior needs labelled soundscapes from several sites or hours in {data.root}, with names "
+                "that end like S05_20250227_010002. Add some, or remove the key."
+            )
+    return ResolvedPost(**post.post_settings(), taxa={t: taxa[t] for t in post.taxon_smoothing}, site_counts=counts)
+
+
+def count_sites(stems: Sequence[str], rows_f: NDArray[np.integer[Any]], heard_fc: pd.DataFrame) -> list[SiteCount]:
+    """From each file's number of labelled windows, and of those that hold each class."""
+    places, counts = np.array([site_and_hour(stem) for stem in stems]).reshape(-1, 2), []
+    for site, hour in np.unique(places, axis=0).tolist():
+        own_f = (places == (site, hour)).all(axis=1)
+        heard_c = heard_fc.to_numpy()[own_f].sum(axis=0).tolist()
+        heard = {name: count for name, count in zip(heard_fc.columns, heard_c, strict=True) if count}
+        counts.append((site, hour, int(rows_f[own_f].sum()), heard))
+    return counts

@@ -1,0 +1,66 @@
+"""A run's scores for validation audio: those that training kept, or else computed once and cached."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kit.data.documents import fingerprint
+from kit.data.folder import DataFolder
+from kit.data.progress import track
+from kit.data.resources import file_stamp, source_hashes
+from kit.data.staging import cached_folder
+from kit.export.models import export_run, model_keys
+from kit.runtime.ensemble import score_files
+from kit.runtime.errors import InputError
+from kit.runtime.network import Network
+from kit.runtime.rows import score_table, write_table
+from kit.train.run import Run
+
+log = logging.getLogger(__name__)
+
+SCORES_FILE = "scores.csv"
+SCORING_SOURCES = ("runtime/ensemble.py", "runtime/mel.py", "runtime/tiles.py")
+
+FilesByFolds = Mapping[tuple[int, ...], Sequence[Path]]  # the files that the mean of each set of folds is to score
+
+
+def read_scores(path: Path) -> pd.DataFrame | None:
+    """A table that the kit wrote; None if it is not there."""
+    if not path.is_file():
+        return None
+    try:
+        table = pd.read_csv(path, index_col=0, converters={0: str}, na_filter=False).astype(np.float32)
+    except ValueError as error:
+        raise InputError(f"{path}: changed since training ({error}). Copy the run again.") from error
+    if table.index.has_duplicates or not np.isfinite(table.to_numpy()).all():
+        raise InputError(f"{path}: has a repeated row, or a cell that is no number. Copy the run again.")
+    return table
+
+
+def soundscape_scores(run: Run, data: DataFolder, paths: Sequence[Path], shifted: bool = False) -> pd.DataFrame:
+    folds = tuple(range(len(run.record.weights)))
+    return computed_scores(run, data, list(map(file_stamp, paths)), lambda: {folds: paths}, shifted)
+
+
+def computed_scores(
+    run: Run, data: DataFolder, audio_key: object, files: Callable[[], FilesByFolds], shifted: bool = False
+) -> pd.DataFrame:
+    """In float32, through the notebook's runtime. `audio_key` stands for the files, which are needed only once."""
+
+    def fill(folder: Path) -> None:
+        log.info("Scoring the %s with %s", "shifted pass" if shifted else "validation audio", run.folder)
+        models, classes, tables = export_run(run, data, "f32"), run.record.classes, []
+        member = cache(lambda fold: Network(models[fold], classes).as_member(shifted=shifted))
+        for folds, paths in files().items():
+            members = list(map(member, folds))
+            tables.append(score_table(track(score_files(paths, members), "Scoring", len(paths)), members, classes))
+        write_table(pd.concat(tables), folder / SCORES_FILE)
+
+    key = fingerprint(model_keys(run, data, "f32"), audio_key, shifted, source_hashes(*SCORING_SOURCES))
+    table = read_scores(cached_folder("predictions", key, fill) / SCORES_FILE)
+    assert table is not None
+    return table
