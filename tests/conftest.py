@@ -17,6 +17,8 @@ from kit.cli.app import main
 from kit.data.competition import load_competition
 from kit.data.folder import DataFolder
 from kit.data.synthetic import generate_competition
+from kit.plan import tariff
+from kit.plan.cost import ModelCost, Timings
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import Plan, PlanMember, write_plan
 from kit.ship.builder import make_build
@@ -110,6 +112,20 @@ def folded_run(home, data, recipe_path):
 def build(home, data, run):
     write_plan(Plan(members=[PlanMember(run=run.folder)]), home / "plan.toml")
     return make_build(home / "plan.toml", data, home / "build")
+
+
+@pytest.fixture
+def known_costs(monkeypatch, tmp_path):
+    """On a machine twice as fast as Kaggle's, so that a plan does not hang on a clock. Lists the models timed."""
+    cost, timed = ModelCost(load_s=1, decoding_s=0.0005, spectrogram_s=0.001, network_s=0.01), []
+
+    def measure(models=(), *rest):
+        timed.extend(models)
+        return Timings(speed={"gflops": 240, "spectrograms_per_s": 1}, models=[cost] * len(models))
+
+    monkeypatch.setattr(tariff, "measure", measure)
+    monkeypatch.setattr(tariff, "cache_folder", lambda: tmp_path / "timings")
+    return timed
 
 
 @pytest.fixture

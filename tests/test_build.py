@@ -42,6 +42,18 @@ def test_the_heaviest_then_the_best_validated_run_leads_and_further_folds_come_l
         assert "".join(member.run for member in members) == order
 
 
+def test_a_listed_order_is_the_guards_and_only_the_folds_in_use_are_uploaded(data, run, folded_run):
+    members = [PlanMember(run=folded_run.folder, folds=1, shifted=True), PlanMember(run=run.folder, weight=2)]
+    write_plan(Plan(members=members, guard_order="listed"), Path("plan.toml"))
+    made = make_build(Path("plan.toml"), data, Path("build"), wheels=False)
+    assert [(m.run, m.weight, m.shifted) for m in made.record.members] == [
+        ("b", 0.5, False),
+        ("a", 2, False),
+        ("b", 0.5, True),
+    ]
+    assert len(list(made.dataset.glob("models/*"))) == 2
+
+
 def test_columns_follow_the_datas_class_order(build, own_data, data, run):
     own_data.sample_path.write_text(f"row_id,{','.join(data.classes[:0:-1])}\n")
     audio = data.test_soundscapes()[:1]

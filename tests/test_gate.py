@@ -16,7 +16,7 @@ from kit.data.folder import DataFolder
 from kit.data.metrics import macro_auc
 from kit.export import quantize
 from kit.export.models import model_keys
-from kit.plan import gate, planner
+from kit.plan import gate, tariff
 from kit.plan.cost import ModelCost, Timings
 from kit.plan.gate import Audition
 from kit.runtime.agreement import MAX_AUC_LOSS, estimate_auc_loss, split_audio
@@ -124,16 +124,18 @@ def test_a_sound_model_passes_with_or_without_labels(run, own_data, labels, judg
 def test_the_default_plan_takes_int8_only_when_it_is_faster(birdclef, run, data, monkeypatch, int8_s, precision):
     def measure(models, *_):
         times = [int8_s if model.name in model_keys(run, data, "int8") else 0.01 for model in models]
-        costs = [ModelCost(load_s=0, front_end_s=0, network_s=time) for time in times]
+        costs = [ModelCost(load_s=0, decoding_s=0, spectrogram_s=0, network_s=time) for time in times]
         return Timings(speed={"gflops": 1, "spectrograms_per_s": 1}, models=costs)
 
-    monkeypatch.setattr(planner, "measure", measure)
+    monkeypatch.setattr(tariff, "measure", measure)
+    monkeypatch.setattr(tariff, "cache_folder", Path)
     plan = birdclef("plan", run.folder, "--data", data.root, "--json").json
     assert plan["members"][0]["precision"] == precision
     assert plan["projected_seconds"] == pytest.approx(1100 * 48 * (int8_s if precision == "int8" else 0.01))
 
 
-def test_a_damaged_model_stays_in_float32_even_if_the_plan_is_edited(birdclef, broken_int8, run, data):
+def test_a_damaged_model_stays_in_float32_even_if_the_plan_is_edited(birdclef, broken_int8, run, data, monkeypatch):
+    monkeypatch.setattr(tariff, "MIN_SPEED_UP", 0)
     result = birdclef("plan", run.folder, "--data", data.root, "--json")
     assert (result.json["members"][0]["precision"], "ranking" in result.err) == ("f32", True)
     result = birdclef("build", int8_plan(run), "--data", data.root)
@@ -142,12 +144,12 @@ def test_a_damaged_model_stays_in_float32_even_if_the_plan_is_edited(birdclef, b
 
 def test_a_backbone_that_nncf_cannot_take_stays_in_float32(broken_int8, run, data, monkeypatch):
     monkeypatch.setattr(quantize, "quantize", lambda *_: 1 / 0)
-    assert planner.safe_precisions(run, data) == ("f32",)
+    assert tariff.Tariff([run], data, int8=True).precisions == ["f32"]
 
 
 def test_too_little_audio_means_float32(run, own_data):
     shutil.rmtree(own_data.root / "train_audio")
-    assert planner.safe_precisions(run, own_data) == ("f32",)
+    assert tariff.Tariff([run], own_data, int8=True).precisions == ["f32"]
 
 
 def test_other_audio_means_another_calibration_but_no_stale_build(run, data, own_data):

@@ -4,17 +4,26 @@ import shutil
 import sys
 import zipfile
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from kaggle_inputs import mount, run_notebook
 
+from kit.data.taxa import read_taxa
+from kit.plan.design import Design, Seat, as_candidates
+from kit.plan.plan import Plan, PlanMember, write_plan
+from kit.plan.post import Post
+from kit.plan.sources import gather_evidence
+from kit.plan.trial import Trial
 from kit.runtime.errors import KitError
 from kit.runtime.mounts import provide_openvino
 from kit.ship.builder import make_build
 from kit.ship.notebook import notebook_script, render_notebook, runtime_cells
 from kit.ship.predict import predict_table
+from kit.train.pipeline import train_run
+from kit.train.recipe import load_recipe
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +55,36 @@ def test_smoothing_mixes_neighbours_within_each_file_only(birdclef, tmp_path, ru
     mount(tmp_path, data.root, smoothing.dataset)
     for table in (submission(tmp_path, smoothing), predict_table(smoothing, data.test_soundscapes())[0]):
         np.testing.assert_allclose(table, expected, atol=1e-5)
+
+
+def test_the_notebook_gives_the_scores_that_the_planner_judged(tmp_path, own_data, run, folded_run, recipe_path):
+    """With a run that knows two classes, folds, a shifted pass and every step."""
+    sample, labels = own_data.sample_path.read_text(), own_data.root / "train_soundscape_labels.csv"
+    own_data.sample_path.write_text("row_id,piper1,riser1\n")
+    barely = load_recipe(str(recipe_path), ["train.epochs=1", "train.samples_per_epoch=8"])
+    runs = [run, folded_run, train_run(barely, replace(own_data), tmp_path / "two")]
+    own_data.sample_path.write_text(sample)
+    (own_data.root / "taxonomy.csv").write_text("primary_label,class_name\nticker1,Insecta\n")
+    for old, new in (("soundscape_200", "A_20250101_060000"), ("soundscape_201", "B_20250101_220000")):
+        labels.write_text(labels.read_text().replace(old, new))
+        (own_data.root / "train_soundscapes" / f"{old}.ogg").rename(own_data.root / "train_soundscapes" / f"{new}.ogg")
+    shutil.rmtree(own_data.root / "test_soundscapes")
+    shutil.copytree(own_data.root / "train_soundscapes", own_data.root / "test_soundscapes")
+
+    post = Post(blend="logit", boost=0.4, file_mean=0.2, smoothing=[1, 4, 2], taxon_smoothing={"Insecta": 0.5})
+    design = Design((Seat(0, 3, shifted=True), Seat(1, 1), Seat(2, 2)), post)
+    trial = Trial(gather_evidence(runs, own_data), as_candidates(runs, own_data.classes), read_taxa(own_data))
+    members = [PlanMember(run=runs[s.number].folder, weight=s.weight, shifted=s.shifted) for s in design.seats]
+
+    def built(**more):
+        write_plan(Plan(**post.post_settings(), **more, members=members), tmp_path / "plan.toml")
+        return make_build(tmp_path / "plan.toml", own_data, tmp_path / "build", wheels=False)
+
+    without_prior = predict_table(built(), own_data.test_soundscapes())[0]
+    np.testing.assert_allclose(without_prior, trial.scores(design, trial.whole), atol=1e-4)
+    mount(tmp_path, own_data.root, (made := built(prior=0.4)).dataset)
+    assert_same_scores(table := submission(tmp_path, made), predict_table(made, own_data.test_soundscapes())[0])
+    assert (table - without_prior).abs().max(axis=None) > 0.01
 
 
 @pytest.mark.skipif("BIRDCLEF_TEST_PYTHON" not in os.environ, reason="set BIRDCLEF_TEST_PYTHON, as .ci/run does")

@@ -21,6 +21,7 @@ USUAL_SETTING_EFFECT = 0.1  # about 0.02 AUC
 USUAL_SEED_EFFECT = 0.05
 USUAL_PUBLIC_NOISE = 0.01  # in AUC, of one run's public score against another's
 PUBLIC_LUCK = 0.75  # the share of the seeds' public variance that is taken not to recur in private
+BROKEN_DEVIATIONS = 3
 DRAWS = 400
 
 
@@ -95,22 +96,26 @@ def believe(runs: Sequence[tuple[str, str]], local: LocalScores | None, public: 
     if not (judged or submitted):
         return None
     ids, names = zip(*judged, *((score.run_id, score.setting) for score in submitted), *runs, strict=True)
-    same_setting, sources, values = alike(names), [], []
+    same_setting, same_run, sources, values = alike(names), alike(ids), [], []
     noise_nn = np.zeros_like(same_setting)
     if local and judged:
         own = slice(len(judged))
         noise_nn[own, own] = local.noise**2 * np.eye(len(judged)) + local.bias**2 * same_setting[own, own]
         values.append(np.array([local.separations[run_id] for run_id, _ in judged]))
         sources += ["local"] * len(judged)
+        # A run that is near chance, and far below the best, may well be broken. It is not drawn towards the others.
+        typical = np.quantile(values[0], 0.75)
+        is_broken = (values[0] < typical / 2) & (values[0] < typical - BROKEN_DEVIATIONS * local.noise)
+        noise_nn += same_run * np.isin(ids, np.array(ids[own])[is_broken])
     if submitted:
         own, aucs = slice(len(judged), len(judged) + len(submitted)), [score.score for score in submitted]
         slope = float(np.diff(separation(min(0.99, np.mean(aucs)) + np.array([0, 1e-4])))[0]) / 1e-4
         noise = public_noise(public)
-        noise_nn[own, own] = np.diag([slope**2 * max(noise**2, score.step**2 / 12) for score in submitted])
+        noise_nn[own, own] += np.diag([slope**2 * max(noise**2, score.step**2 / 12) for score in submitted])
         values.append(separation(aucs))
         sources += ["public"] * len(submitted)
     levels_nn = alike([*sources, *[sources[0]] * len(runs)])  # each source has a level of its own
-    effects = [USUAL_SETTING_EFFECT**2 * same_setting, USUAL_SEED_EFFECT**2 * alike(ids)]
+    effects = [USUAL_SETTING_EFFECT**2 * same_setting, USUAL_SEED_EFFECT**2 * same_run]
     mean, covariance = posterior(np.concatenate([each - each.mean() for each in values]), levels_nn + noise_nn, effects)
     draws = np.random.default_rng(0).multivariate_normal(mean, covariance, DRAWS, check_valid="ignore", method="eigh")
     return values[0].mean() + np.vstack([mean, draws])

@@ -1,7 +1,8 @@
 """Macro AUC over resampled files. Axes: w windows, c classes, g and h bundles of whole files, b resamples.
 
 A ranking is tallied once, as the wins of each bundle's positives over each bundle's negatives. Any subset or resample
-of the bundles is then one matrix product.
+of the bundles is then one matrix product. The resamples are the jackknife's, since the bootstrap's understate the noise
+of a class that is heard in one or two files, as most are.
 """
 
 import math
@@ -17,7 +18,6 @@ from kit.runtime.audio import Floats
 Reals = NDArray[np.float64]
 
 MAX_BUNDLES = 50
-RESAMPLES = 400
 CONFIDENCE = 0.95
 UNLABELLED = -1
 
@@ -70,16 +70,16 @@ class Judge:
 
 @dataclass(frozen=True)
 class Sample:
-    """Some of the bundles. Along the axis b, the sample itself comes first and its resamples follow."""
+    """Some of the bundles. Along the axis b, the sample itself comes first, and then without each bundle in turn."""
 
     judge: Judge
     bundles: tuple[int, ...]
 
     @cached_property
     def _counts_bg(self) -> Floats:
-        size, counts_bg = len(self.bundles), np.zeros((1 + RESAMPLES, self.judge.bundles), np.float32)
-        counts_bg[:, self.bundles] = np.random.default_rng(0).multinomial(size, [1 / size] * size, 1 + RESAMPLES)
-        counts_bg[0, self.bundles] = 1
+        size = len(self.bundles)
+        counts_bg = np.zeros((1 + size, self.judge.bundles), np.float32)
+        counts_bg[:, self.bundles] = 1 - np.eye(1 + size, size, -1)
         return counts_bg
 
     @cached_property
@@ -108,10 +108,8 @@ class Sample:
 
     def margin(self, values_b: Reals, level: float) -> float:
         """The `level` quantile of a statistic's error, by Student's t. Few files make it wide, and one endless."""
-        size, finite_b = len(self.bundles), values_b[1:][np.isfinite(values_b[1:])]
-        if size < 2 or not finite_b.size:
-            return math.inf
-        return float(stdtrit(size - 1, level) * finite_b.std() * math.sqrt(size / (size - 1)))
+        deviation = math.sqrt(variance(values_b))
+        return float(stdtrit(len(self.bundles) - 1, level)) * deviation if deviation < math.inf else math.inf
 
     def difference_interval(self, gains_b: Reals) -> Interval:
         gain, margin = float(gains_b[0]), self.margin(gains_b, (1 + CONFIDENCE) / 2)
@@ -123,6 +121,12 @@ class Sample:
         inside = np.clip(auc, 1e-6, 1 - 1e-6)
         low, high = expit(logit(inside) + np.array([-margin, margin]) / (inside * (1 - inside))).tolist()
         return Interval(auc, min(auc, low), max(auc, high))
+
+
+def variance(values_b: Reals) -> float:
+    """Of a statistic, from its values on a sample and on the resamples."""
+    finite = values_b[1:][np.isfinite(values_b[1:])]
+    return float((len(values_b) - 2) * finite.var()) if finite.size > 1 else math.inf
 
 
 def mean_of_known(values: Reals, axis: int = -1) -> Reals:

@@ -49,7 +49,9 @@ class Search:
             if step.obstacle:
                 choice.decisions[step.name] = f"as by default, and not judged, since {step.obstacle}"
             elif rivals := [design for design in step.rivals(choice.design) if design != choice.design]:
-                choice.design, choice.decisions[step.name] = challenge(self.trial, sample, choice.design, rivals)
+                choice.design, choice.decisions[step.name] = challenge(
+                    self.trial, sample, choice.design, rivals, step.tries
+                )
         return choice
 
     def estimate(self) -> Interval | None:

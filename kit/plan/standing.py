@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from kit.plan.belief import LocalScores, alike, separation
 from kit.plan.design import Candidate
-from kit.plan.resampling import Reals, Sample, mean_of_known
+from kit.plan.resampling import Reals, Sample, mean_of_known, variance
 from kit.plan.team import SURE
 from kit.plan.trial import Trial
 from kit.runtime.blend import finite_logit
 
 BIAS = {"soundscapes": 0.02, "out-of-fold": 0.1, "mixed": 0.1}  # recordings are aimed at one bird, and near it
-LEAST_VARIANCE = 0.1  # of one positive window; a resample of few files can show less by chance
+LEAST_VARIANCE = 0.2  # of one positive window; a resample of few files can show less by chance
 COMPARED_WINDOWS = 1000
 USUAL_LIKENESS = 0.7
 SEEDS_LIKENESS = 0.8
@@ -28,13 +29,14 @@ def local_scores(trial: Trial, sample: Sample) -> LocalScores | None:
     usual_bc = mean_of_known(aucs_mbc := np.array(list(alone.values())), axis=0)
     quality_mb = separation(mean_of_known(aucs_mbc - usual_bc) + mean_of_known(usual_bc))
 
-    # What a resample does to all runs alike is no noise between them. The median ignores a run that is unlike the rest.
-    errors_mb, files = quality_mb[:, 1:] - quality_mb[:, :1], max(2, len(sample.bundles))
-    variances = [np.median(mean_of_known((errors_mb[:m] - errors_mb[m]) ** 2)) / 2 for m in range(1, len(alone))]
+    # What the choice of files does to all runs alike is no noise between them. Each is set against the next better,
+    # and the noisiest pair is left out, since that is where a useless run meets the rest.
+    gaps_mb = np.diff(quality_mb[quality_mb[:, 0].argsort()], axis=0)
+    variances = sorted(each / 2 for each in map(variance, gaps_mb) if each < math.inf)
     positives = sample.positives_c[sample.positives_c > 0]
     least = LEAST_VARIANCE * float((1 / positives).sum()) / len(positives) ** 2
-    variance = np.fmax(least, (np.median(variances) if variances else 0) * files / (files - 1))
-    noise = math.sqrt(variance) * stdtrit(files - 1, SURE) / ndtri(SURE)
+    noise = math.sqrt(max(least, fmean(variances[:-1] or variances or [0])))
+    noise *= stdtrit(max(1, len(sample.bundles) - 1), SURE) / ndtri(SURE)
     ids = (trial.candidates[number].run_id for number in alone)
     return LocalScores(dict(zip(ids, quality_mb[:, 0].tolist(), strict=True)), noise, BIAS[trial.evidence.kind])
 

@@ -20,6 +20,7 @@ BLENDS = ("logit", "rank", "minimum")
 BOOSTS = ({"boost": 0.4}, {"boost": 0.4, "boost_top": 2}, {"file_mean": 0.2}, {"halve_below": 0.1})
 PRIORS = (0.2, 0.4)
 WEIGHT_STEPS = (0.5, 0.8)  # of the way from equal weights to the model's
+FITTED_TRIES = 10
 SMALLEST_TAXON = 5  # scored classes
 LEAST_GAIN = 0.0005
 
@@ -31,6 +32,7 @@ class Step:
     name: str
     rivals: Callable[[Design], list[Design]]
     obstacle: str | None = None  # what keeps the evidence from judging it
+    tries: int = 1  # how many blind guesses a rival is worth, if it was fitted to the same labels
 
 
 def list_steps(trial: Trial, sample: Sample, model: TeamModel, is_allowed: Allowed, smoothing: bool) -> Iterator[Step]:
@@ -40,7 +42,7 @@ def list_steps(trial: Trial, sample: Sample, model: TeamModel, is_allowed: Allow
     if evidence.kind != "soundscapes":
         joined = placeless = "that takes labelled soundscapes"
 
-    yield Step("weights", partial(reweighted, model))
+    yield Step("weights", partial(reweighted, model), tries=FITTED_TRIES)
     yield Step("blend", lambda now: varied([{"blend": kind} for kind in BLENDS if len(now.seats) > 1], now))
     if smoothing:
         yield Step("smoothing", partial(varied, [{"smoothing": kernel} for kernel in KERNELS]), joined)
@@ -52,10 +54,10 @@ def list_steps(trial: Trial, sample: Sample, model: TeamModel, is_allowed: Allow
         yield Step("shifted pass", partial(shifted, is_allowed), joined)
 
 
-def challenge(trial: Trial, sample: Sample, holder: Design, rivals: Sequence[Design]) -> tuple[Design, str]:
+def challenge(trial: Trial, sample: Sample, holder: Design, rivals: Sequence[Design], tries: int) -> tuple[Design, str]:
     """The best rival that gains beyond the noise, allowing for how many were tried, or else the holder; and why."""
     held_b, *others = trial.aucs([holder, *rivals], sample)
-    gains, level = [aucs_b - held_b for aucs_b in others], 1 - (1 - CONFIDENCE) / len(rivals)
+    gains, level = [aucs_b - held_b for aucs_b in others], 1 - (1 - CONFIDENCE) / (tries * len(rivals))
     needed = [max(LEAST_GAIN, sample.margin(gains_b, level)) for gains_b in gains]
     best = max(range(len(rivals)), key=lambda index: (gains[index][0] > needed[index], gains[index][0]))
     if (gain := gains[best][0]) > needed[best]:

@@ -39,14 +39,20 @@ class TeamModel:
         return total_tb
 
     def harmful(self, team: Sequence[int]) -> int | None:
-        """The member that does most harm, among those that surely are worse than the rest and lower the blend."""
+        """The member that does most harm, among those that surely do some.
+
+        That is one which is worse than the rest and lowers the blend. It is also one that is not half as good: the model
+        sees little harm in its noise, but a mean of probabilities lets that drown the others' faint calls.
+        """
         if len(team) < 2:
             return None
         whole_m = self.counts(team)
         worth_tb = self.worth(np.vstack([whole_m, whole_m - np.eye(len(whole_m))[team]]), draws=True)
         harm_tb, own_bt = worth_tb[1:] - worth_tb[0], self.quality_bm[:, team]
-        is_worse_t = (own_bt < own_bt.mean(axis=1, keepdims=True)).mean(axis=0) >= SURE
-        is_sure_t = is_worse_t & ((harm_tb > 0).mean(axis=1) >= SURE)
+        rest_bt = (own_bt.sum(axis=1, keepdims=True) - own_bt) / (len(team) - 1)
+        is_needed_t = (self.known_km[:, team] & (self.known_km @ whole_m == 1)[:, None]).any(axis=0)
+        harms_bt = (own_bt < rest_bt) & ((harm_tb.T > 0) | (own_bt < rest_bt / 2))
+        is_sure_t = (harms_bt.mean(axis=0) >= SURE) & ~is_needed_t
         return team[int(np.where(is_sure_t, harm_tb[:, 0], -np.inf).argmax())] if is_sure_t.any() else None
 
     def grow(self, first: int, pool: Sequence[int], price: Price, budget_s: float, thrifty: bool) -> list[int]:
