@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint train plan dry-run submit bench lock
+.PHONY: demo test lint train plan dry-run submit probe bench lock
 
 .venv: pyproject.toml requirements.lock
 	test -x $(BIN)/uv || ($(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv)
@@ -11,6 +11,9 @@ BIN := .venv/bin
 
 demo train plan dry-run submit: .venv
 	$(BIN)/birdclef $@ $(ARGS)
+
+probe: .venv
+	$(BIN)/birdclef probe $(or $(ARGS),run)
 
 test: .venv
 	$(BIN)/pytest $(ARGS)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
-from kit.cli import building, output, planning, submitting, training
+from kit.cli import building, output, planning, probing, submitting, training
 from kit.cli.options import Json
 
 app = Typer(
@@ -21,11 +21,13 @@ app = Typer(
 def demo(folder: Annotated[Path, Argument(metavar="DIR")] = Path("birdclef-demo"), as_json: Json = False) -> None:
     """Run every step on a small generated competition."""
     from kit.cli.demo import NEXT_STEPS, run_demo
+    from kit.probe.report import describe_results, result_values
 
-    entry = run_demo(folder)
-    values = {"synthetic": True, **output.entry_values(entry)}
-    output.show(as_json, values, f"{output.describe_entry(entry)}\n\n{NEXT_STEPS}")
+    entry, probed = run_demo(folder)
+    values = {"synthetic": True, **output.entry_values(entry), "groups": result_values(probed)["groups"]}
+    output.show(as_json, values, f"{output.describe_entry(entry)}\n\n{describe_results(probed)}\n\n{NEXT_STEPS}")
 
 
 for group in (training, planning, building, submitting):
     app.add_typer(group.app)
+app.add_typer(probing.app, name="probe")

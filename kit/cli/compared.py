@@ -30,7 +30,7 @@ def compare_named(
     if (first.leaderboard, first.competition) != (second.leaderboard, second.competition):
         raise InputError(f"{names[0]} and {names[1]} were scored on different leaderboards. Compare two from one.")
     gap = public_difference(first, second, scored_entries(Ledger(), first.leaderboard, first.competition))
-    scores = first.verdict.public_range[0], second.verdict.public_range[0]
+    scores = first.verdict.score_range()[0], second.verdict.score_range()[0]
     return Difference(f"the public scores of the {first.leaderboard} leaderboard", scores, gap)
 
 

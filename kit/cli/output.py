@@ -139,7 +139,7 @@ def describe_members(entry: "Entry") -> str:
         name = f"{member.run} ({'int8' if member.original else 'f32'}{', shifted' * member.shifted})"
         shares[name] += member.weight / sum(member.weight for member in entry.members)
     members = ", ".join(f"{share:.0%} {name}" for name, share in shares.items())
-    return "; ".join(filter(None, [members, entry.describe_post()]))
+    return "; ".join(filter(None, [entry.probe_of and "a probe", members, entry.describe_post()]))
 
 
 def describe_ledger(entries: "Sequence[Entry]", allowances: "Sequence[Allowance]") -> str:
@@ -159,4 +159,5 @@ def entry_values(entry: "Entry") -> dict[str, Any]:
     details = entry.model_dump(
         mode="json", include={"tag", "state", "created", "leaderboard", "competition", "members", "smoothing"}
     )
+    details["probe"] = bool(entry.probe_of)
     return scores | details | entry.post_settings() | ({"error": entry.verdict.error} if entry.verdict.error else {})

@@ -52,6 +52,10 @@ class Settings(Document):
         root = self.data or build.recorded_path(build.record.data)
         return DataFolder(root, self.rules() if self.competition else build.record.competition)
 
+    def with_region(self, data: DataFolder) -> DataFolder:
+        """A build leaves the region out, so it comes from the competition's file."""
+        return DataFolder(data.root, rules) if (rules := self.rules()).slug == data.competition.slug else data
+
     def open_build(self) -> Build:
         build = open_build(self.build)
         if self.competition and self.rules().model_dump() != build.record.competition.model_dump():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from kit.data.folder import DataFolder
 from kit.data.metrics import read_predictions, read_solution
@@ -34,7 +35,18 @@ class Difference:
 
 
 def compare_ensembles(paths: Sequence[Path], data: DataFolder, kind: EvidenceKind | None) -> Difference:
-    """Of two runs or plans, on the classes that both know."""
+    """Of two runs or plans."""
+    trial, designs, plans = _try_ensembles(paths, data, kind)
+    notes = _caveats(plans, trial.evidence)
+    if all(path.is_dir() for path in paths) and len({each.setting for each in trial.candidates}) > 1:
+        notes.append("This compares two runs. To tell their settings apart from their seeds, use `birdclef grid`.")
+    return _difference(str(trial.evidence), trial.whole, trial.aucs(designs, trial.whole), notes)
+
+
+def _try_ensembles(
+    paths: Sequence[Path], data: DataFolder, kind: EvidenceKind | None
+) -> tuple[Trial, list[Design], list[Plan]]:
+    """On the classes that they all know."""
     sides = [_open_ensemble(path, data) for path in paths]
     runs = open_runs([run.folder for _, own in sides for run in own])
     if not (evidence := gather_evidence(runs, data, kind)):
@@ -57,13 +69,17 @@ def compare_ensembles(paths: Sequence[Path], data: DataFolder, kind: EvidenceKin
     shared_c = np.all([np.any([candidates[n].known_c for n in design.numbers], axis=0) for design in designs], axis=0)
     if not (evidence := replace(evidence, truth_wc=evidence.truth_wc & shared_c)).scored_classes:
         raise InputError(
-            f"{paths[0]}: knows no labelled class that {paths[1]} knows. Compare runs of the same classes."
+            f"{paths[0]}: knows no labelled class that {paths[-1]} knows. Compare runs of the same classes."
         )
-    trial = Trial(evidence, candidates, read_taxa(data))
-    notes = _caveats([plan for plan, _ in sides], evidence)
-    if all(path.is_dir() for path in paths) and runs[0].setting != runs[-1].setting:
-        notes.append("This compares two runs. To tell their settings apart from their seeds, use `birdclef grid`.")
-    return _difference(str(evidence), trial.whole, trial.aucs(designs, trial.whole), notes)
+    return Trial(evidence, candidates, read_taxa(data)), designs, [plan for plan, _ in sides]
+
+
+def class_aucs_of_plan(path: Path, data: DataFolder, run_ids: set[str]) -> "pd.Series[float]":
+    """On the best evidence, and NaN for a class that it cannot judge. The plan must still have these runs."""
+    if {run.id for run in _open_ensemble(path, data)[1]} != run_ids:
+        raise InputError(f"{path}: has other runs than when it was built. Build it again.")
+    trial, designs, _ = _try_ensembles([path], data, None)
+    return pd.Series(trial.whole.class_aucs(*trial.tallies(designs, trial.whole))[0], data.classes)
 
 
 def compare_tables(paths: Sequence[Path], solution: Path) -> Difference:

@@ -41,8 +41,8 @@ class TeamModel:
     def harmful(self, team: Sequence[int]) -> int | None:
         """The member that does most harm, among those that surely do some.
 
-        That is one which is worse than the rest and lowers the blend. It is also one that is not half as good: the model
-        sees little harm in its noise, but a mean of probabilities lets that drown the others' faint calls.
+        That is one which is worse than the rest and lowers the blend. It is also one that is not half as good: the
+        model sees little harm in its noise, but a mean of probabilities lets that drown the others' faint calls.
         """
         if len(team) < 2:
             return None

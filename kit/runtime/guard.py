@@ -59,6 +59,7 @@ class Guard:
         self.files = {path: FileScores(path) for path in lengths.paths}
         self.pace, self.lock = Pace(members), Lock()
         self.waiting: dict[Path, int] = {}  # the windows of the files that this pass has not finished
+        self.mishaps: list[Path] = []  # files that failed in a way that another run might not
 
     def score(self) -> list[FileScores]:
         """A file gets the members that all the waiting files could get. Time to spare goes to further passes."""
@@ -87,6 +88,7 @@ class Guard:
         except Stopped:
             return None
         except Exception as error:  # whatever one file does, a hang included, must not cost the submission
+            self.mishaps.append(path)
             added = FileScores(path, error=f"{path}: could not be scored ({type(error).__name__}: {error}).")
         with self.lock:
             if added.scores:

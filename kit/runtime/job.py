@@ -29,6 +29,7 @@ from kit.runtime.mounts import (
 from kit.runtime.network import load_networks
 from kit.runtime.post import PostProcessing
 from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
+from kit.runtime.signs import apply_signs
 
 BUDGET_VARIABLE = "BIRDCLEF_BUDGET_S"
 SUBMISSION_FILE = "submission.csv"
@@ -62,10 +63,12 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
     models = {folder.name: folder for folder in parts.values()}
     test_paths = list_audio(data / layout["test"])
     paths = test_paths or rehearsal_audio(data, layout, REHEARSAL_FILES)
+    signs = plan.get("signs")  # a probe has no score rather than a wrong one
 
     def write(files: Sequence[FileScores], table: pd.DataFrame) -> None:
         windows = {file.path: lengths.rows(file) for file in files if test_paths}
-        write_table(fill_rows(table, expected_rows(windows, sample_rows)), Path(SUBMISSION_FILE))
+        filled = fill_rows(table, expected_rows(windows, sample_rows))
+        write_table(apply_signs(filled, signs) if signs else filled, Path(SUBMISSION_FILE))
 
     with timed_crew(started, budget_s) as crew:
         lengths = Lengths(crew, paths, competition["test_windows"], wait_s=crew.grace_s / 2)
@@ -73,6 +76,8 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
             writing = time.monotonic()
             write([FileScores(path) for path in paths], score_table([], [], classes))
             crew.deadline -= FINAL_WRITES * (time.monotonic() - writing)
+            if signs:
+                Path(SUBMISSION_FILE).unlink()
 
         networks, members = load_networks(plan["members"], models, classes)
         print(f"{len(members)} models ready on {crew.size} cores after {time.monotonic() - started:.1f} s", flush=True)
@@ -84,6 +89,8 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
         files = (guard := Guard(crew, members, lengths)).score()
         if all(file.error for file in files) and not (test_paths and any(file.scores for file in files)):
             raise KitError(f"None of the {len(files)} audio files found could be scored. Check the competition's data.")
+        if signs and (lacking := len(guard.incomplete()) + len(guard.mishaps)):
+            raise KitError(f"This probe was cut short on {lacking} of {len(files)} files, so it measures nothing.")
         write(files, score_table(files, members, classes, PostProcessing(**plan["post"])))
     names = [entry["run"] + ", shifted" * entry["shifted"] for entry in plan["members"]]
     write_report(guard, names, time.monotonic() - ready)

@@ -36,6 +36,8 @@ class BuildRecord(Artefact, ResolvedPost):
     manifest_sha256: str
     has_wheels: bool
     spans_datasets: bool = False  # whether its notebook finds a part in any attached dataset, as since 0.3.0
+    takes_signs: bool = False  # whether its notebook can probe, as since 0.4.0
+    probe_of: str | None = None  # in a probe, the hash of the plain notebook
     plan: str  # both from the build's folder
     data: str
     sources: str  # a fingerprint of all that went in
@@ -76,18 +78,22 @@ class Build:
         verify_dataset(self.dataset)
 
 
+def copy_build(build: Build, folder: Path) -> Build:
+    """The notebook and the manifest's files, and no strays."""
+    for name in [NOTEBOOK_FILE, *(f"{DATASET_FOLDER}/{name}" for name in build.dataset_files())]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(build.folder / name, folder / name)
+    if (copy := replace(build, copy=folder)).notebook_sha256 != build.notebook_sha256:
+        raise KitError(f"{build.folder}: was built again just now, and nothing was submitted. Repeat the command.")
+    copy.verify()
+    return copy
+
+
 @contextmanager
 def snapshot(build: Build, folder: Path) -> Iterator[Build]:
-    """A copy that building the next plan cannot change. It has the manifest's files, and no strays."""
-    frozen = replace(build, copy=folder)
+    """A copy that building the next plan cannot change."""
     try:
-        for name in [NOTEBOOK_FILE, *(f"{DATASET_FOLDER}/{name}" for name in build.dataset_files())]:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(build.folder / name, folder / name)
-        if frozen.notebook_sha256 != build.notebook_sha256:
-            raise KitError(f"{build.folder}: was built again just now, and nothing was submitted. Repeat the command.")
-        frozen.verify()
-        yield frozen
+        yield copy_build(build, folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -57,6 +57,7 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
             manifest_sha256=manifest_sha256,
             has_wheels=wheels,
             spans_datasets=True,
+            takes_signs=True,
             plan=relative_path(plan_path, out),
             data=relative_path(data.root, out),
             sources=_sources(post, members, data),

@@ -100,7 +100,8 @@ def project_recorded(build: Build, state: Path) -> Projection:
 
 
 def _record_path(build: Build, state: Path) -> Path:
-    return state / "dry-runs" / f"{build.notebook_sha256[:16]}.json"
+    """A probe does the same work as its plain notebook."""
+    return state / "dry-runs" / f"{(build.record.probe_of or build.notebook_sha256)[:16]}.json"
 
 
 def _project(rehearsal: Rehearsal, build: Build, state: Path) -> Projection:

@@ -2,11 +2,13 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Protocol
+from typing import Literal, Protocol
 
 from kit.data.documents import Document
 from kit.runtime.errors import KitError
 from kit.ship.build import Build
+
+Part = Literal["public", "private"]
 
 SCORING_PATIENCE_S = 12 * 3600
 
@@ -18,10 +20,12 @@ class Verdict(Document):
     private_score: str | None = None
     error: str | None = None
 
-    @property
-    def public_range(self) -> tuple[float, float]:
+    def score(self, part: Part) -> str | None:
+        return self.public_score if part == "public" else self.private_score
+
+    def score_range(self, part: Part = "public") -> tuple[float, float]:
         """The shown score, and the step above it within which the true one lies."""
-        shown = Decimal(str(self.public_score))
+        shown = Decimal(str(self.score(part)))
         return float(shown), 10.0 ** int(shown.as_tuple().exponent)
 
 

@@ -19,6 +19,7 @@ class Entry(Artefact, Post):
     competition: str
     notebook_sha256: str  # the notebook holds the plan and the manifest's hash, so this names all that was sent
     members: list[BuiltMember]
+    probe_of: str | None = None  # the plain notebook's hash
     staged: str
     state: Literal["sending", "lost", "refused", "pending", "scored", "failed"]
     again: bool = False

@@ -1,6 +1,7 @@
 """The notebook: the template's cells, with the plan and the runtime's modules put in."""
 
 import ast
+import json
 import re
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -48,6 +49,14 @@ def render_notebook(plan: dict[str, Any]) -> str:
     notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNELSPEC})
     nbformat.validate(notebook)
     return nbformat.writes(notebook) + "\n"
+
+
+def with_signs(notebook_text: str, signs: dict[str, int]) -> str:
+    """A probe: the same notebook, runtime included, with one more entry in its plan."""
+    notebook = json.loads(notebook_text)
+    cell = next(cell for cell in notebook["cells"] if "".join(cell["source"]).startswith("PLAN = "))
+    cell["source"] = f'{"".join(cell["source"])}\nPLAN["signs"] = {dict(sorted(signs.items()))!r}'
+    return json.dumps(notebook, indent=1) + "\n"
 
 
 def notebook_script(path: Path) -> str:

@@ -32,9 +32,10 @@ class Standing:
 
 
 def scored_entries(ledger: Ledger, leaderboard: str, competition: str) -> list[Entry]:
-    """Each notebook's latest. The local leaderboard differs with the solution, so only the latest one's count."""
+    """Each notebook's latest, but no probe. Each solution makes a local leaderboard of its own, and the latest counts."""
     wanted = (leaderboard, competition, "scored")
     entries = [entry for entry in ledger.entries() if (entry.leaderboard, entry.competition, entry.state) == wanted]
+    entries = [entry for entry in entries if not entry.probe_of]
     on_one_board = [entry for entry in entries if leaderboard != "local" or entry.account == entries[-1].account]
     return list({entry.notebook_sha256: entry for entry in on_one_board}.values())
 
@@ -42,7 +43,7 @@ def scored_entries(ledger: Ledger, leaderboard: str, competition: str) -> list[E
 def lone_run(entry: Entry) -> str | None:
     """The id of the run that was submitted alone, in one pass."""
     ids = {None if member.shifted else member.run_id for member in entry.members}
-    return ids.pop() if len(ids) == 1 else None
+    return ids.pop() if len(ids) == 1 and not entry.probe_of else None
 
 
 def lone_scores(entries: Sequence[Entry]) -> list[PublicScore]:
@@ -50,7 +51,7 @@ def lone_scores(entries: Sequence[Entry]) -> list[PublicScore]:
     groups: dict[str, dict[str, PublicScore]] = defaultdict(dict)
     for entry in entries:
         if run_id := lone_run(entry):
-            low, step = entry.verdict.public_range
+            low, step = entry.verdict.score_range()
             groups[entry.describe_post()][run_id] = PublicScore(
                 run_id, str(entry.members[0].setting), low + step / 2, step
             )
@@ -59,7 +60,7 @@ def lone_scores(entries: Sequence[Entry]) -> list[PublicScore]:
 
 def public_difference(first: Entry, second: Entry, entries: Sequence[Entry]) -> Interval:
     """The first's score less the second's, give or take their luck and the digits that the board cut off."""
-    (low, step), (other_low, other_step) = (entry.verdict.public_range for entry in (first, second))
+    (low, step), (other_low, other_step) = (entry.verdict.score_range() for entry in (first, second))
     luck_nn, gap = _luck([first, second], entries), low + step / 2 - other_low - other_step / 2
     margin = ndtri((1 + CONFIDENCE) / 2) * math.sqrt(luck_nn.trace() - 2 * luck_nn[0, 1]) + (step + other_step) / 2
     return Interval(gap, gap - float(margin), gap + float(margin))
@@ -67,7 +68,7 @@ def public_difference(first: Entry, second: Entry, entries: Sequence[Entry]) -> 
 
 def rank_for_finals(entries: Sequence[Entry], public_share: float) -> list[Standing]:
     """The best after discounting; then the one that most raises the better of the two in private; then the rest."""
-    low_n, step_n = np.transpose([entry.verdict.public_range for entry in entries])
+    low_n, step_n = np.transpose([entry.verdict.score_range() for entry in entries])
     runs_nn, luck_nn = _overlap(entries, _run_of), _luck(entries, entries)
     mixed_n = 1 - runs_nn.diagonal()
     prior_n = BLENDING_GAIN * mixed_n + np.mean(low_n + step_n / 2 - BLENDING_GAIN * mixed_n)

@@ -12,12 +12,13 @@ from kit.plan.plan import read_plan, write_plan
 from kit.plan.planner import NothingFits, Wishes, make_plan
 from kit.plan.post import Post
 from kit.plan.steps import PUBLISHED_SMOOTHING
+from kit.runtime.errors import KitError
 from kit.ship.builder import fresh_build
 from kit.ship.leaderboard import Leaderboard
 from kit.ship.ledger import Entry, Ledger
 from kit.ship.public import lone_run
 from kit.ship.status import Pacing, refresh
-from kit.ship.submit import submit
+from kit.ship.submit import NoScore, submit
 from kit.train.run import Run, open_runs, require_classes
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,8 @@ def work_queue(
             _submit_alone(run, data, board, ledger)
         except NothingFits as error:
             faults[run.id] = str(error)
+        except NoScore as error:
+            raise KitError(f"{error.cause}\nRepeat the command to go on with the other runs.") from error
     done = sent()
     return [QueuedRun(run, done.get(run.id), faults.get(run.id)) for run in runs]
 

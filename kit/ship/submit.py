@@ -20,6 +20,16 @@ from kit.ship.status import describe_reset, refresh
 log = logging.getLogger(__name__)
 
 
+class NoScore(KitError):
+    """A submission was spent, and failed."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.cause = f"Submission {entry.tag} got no score: {entry.verdict.error}"
+        super().__init__(
+            f"{self.cause}\nSubmit a changed build, or use --again to spend another submission on this one."
+        )
+
+
 def submit(
     build: Build, data: DataFolder, board: Leaderboard, ledger: Ledger, again: bool = False, wait: bool = True
 ) -> Entry:
@@ -33,10 +43,7 @@ def submit(
         log.info("Waiting for the score. It is safe to stop: the same command goes on waiting.")
     entry = refresh(entry, board, ledger, wait)
     if entry.state == "failed":
-        raise KitError(
-            f"Submission {entry.tag} got no score: {entry.verdict.error}\n"
-            "Submit a changed build, or use --again to spend another submission on this one."
-        )
+        raise NoScore(entry)
     return entry
 
 
@@ -128,6 +135,7 @@ class Attempt:
             competition=self.build.record.competition.slug,
             notebook_sha256=self.build.notebook_sha256,
             members=self.build.record.members,
+            probe_of=self.build.record.probe_of,
             staged=staged,
             created=datetime.now(UTC),
             state="sending",

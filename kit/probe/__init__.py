@@ -1,0 +1,1 @@
+"""Learning from the leaderboard which groups of species are weak."""
