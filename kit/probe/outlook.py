@@ -53,7 +53,8 @@ def require_room(build: Build, data: DataFolder, ledger: Ledger) -> None:
     if seconds / 60 > ROOMY_SHARE * minutes:
         raise KitError(
             f"{build.folder}: would take {seconds / 60:.1f} of {minutes:g} min, and a probe that runs late fails. "
-            f"Probe a build that takes at most {ROOMY_SHARE * minutes:.0f} min: plan it with --budget {0.8 * minutes:.0f}m."
+            f"Probe a build that takes at most {ROOMY_SHARE * minutes:.0f} min: "
+            f"plan it with --budget {0.8 * minutes:.0f}m."
         )
 
 

@@ -32,7 +32,7 @@ class Standing:
 
 
 def scored_entries(ledger: Ledger, leaderboard: str, competition: str) -> list[Entry]:
-    """Each notebook's latest, but no probe. Each solution makes a local leaderboard of its own, and the latest counts."""
+    """Each notebook's latest, but no probe. Each solution has its own local leaderboard; the latest counts."""
     wanted = (leaderboard, competition, "scored")
     entries = [entry for entry in ledger.entries() if (entry.leaderboard, entry.competition, entry.state) == wanted]
     entries = [entry for entry in entries if not entry.probe_of]
