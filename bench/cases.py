@@ -69,7 +69,7 @@ def make_cases(given: Sequence[Run], data: DataFolder, work: Path) -> Iterator[C
     for run in given:
         require_comparable(run)
     runs = {backbone: runs_of(backbone, given, data, work) for backbone in RECIPES}
-    wishes = Wishes(float("inf"), keep_all=True, judged=False)
+    wishes = Wishes(float("inf"), keep_all=True)
     plan = make_plan([run.folder for each in runs.values() for run in each], data, wishes).plan
     planned = {member.run: member for member in plan.members}
     for number, (name, (baseline, counts)) in enumerate(CASES.items()):

@@ -2,11 +2,13 @@
 
     python -m bench.planner [--worlds 100] [--seed-spread 0.03]
 
-Each world has 24 runs, all with a public score from 100 files. The private part has 1,000.
+Each world has 24 runs, all with a public score from 100 files. The private part has 1,000. The plan gets the time that
+the top four take; or four members of any cost; or, against the plain mean of all, no limit.
 """
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 
 import numpy as np
@@ -26,7 +28,7 @@ def play(
     world: World, labelled_files: tuple[int, ...] = LABELLED_FILES, private_files: int = PRIVATE_FILES
 ) -> list[dict[str, float]]:
     """For each amount of labelled audio, the plan's gains on the private part."""
-    public = world.public_scores(world.part(1, PUBLIC_FILES), 3)
+    public = world.public_scores(world.part(1, PUBLIC_FILES, lucky=True), 3)
     private = Trial(world.part(2, private_files), world.candidates, {})
 
     def in_private(design: Design) -> float:
@@ -36,18 +38,18 @@ def play(
     top_four, plain_mean = (in_private(Design(tuple(map(Seat, each)))) for each in (top, range(world.runs)))
     rows = []
     for files in labelled_files:
-        labelled = world.part(3, files) if files else None
-        tight, ample = (world.search(labelled, public, seats) for seats in (SEATS, world.runs))
-        score, unlimited = (
-            in_private(each.choose(each.trial.whole if each.trial else None).design) for each in (tight, ample)
-        )
-        estimate = tight.estimate()
+        labelled = world.part(3, files, lucky=True) if files else None
+        timed = world.search(labelled, public, world.cost_m[top].sum() + 1e-9, priced=True)
+        searches = timed, *(replace(world.search(None, public, n), trial=timed.trial) for n in (SEATS, world.runs))
+        score, of_four, unlimited = (in_private(s.choose(s.trial.whole if s.trial else None).design) for s in searches)
+        estimate = timed.estimate()
         rows.append(
             {
                 "labelled files": files,
                 "top four": top_four,
                 "over top four": score - top_four,
                 "wins": np.sign(score - top_four) / 2 + 0.5,
+                "over top four, with four": of_four - top_four,
                 "over plain mean": unlimited - plain_mean,
                 "covered": estimate.low <= score <= estimate.high if estimate else np.nan,
                 "width": estimate.high - estimate.low if estimate else np.nan,

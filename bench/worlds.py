@@ -1,8 +1,8 @@
 """Made-up competitions, in which the runs' scores are drawn and not computed. Axes: f files, w windows, c classes.
 
 A run's logit is its skill wherever a class is present, plus noise. Skill comes from the class, the run's setting and
-its seed, and varies from one singer to the next. That makes a part with few singers noisy, as a public part is. Noise
-is shared by all runs, by a setting's, and by none.
+its seed, and varies from one singer to the next. In a small part, each run also has luck with its sites. Noise is
+shared by all runs, by a setting's, and by none. Settings differ in cost, and the dearer are better on average.
 """
 
 from dataclasses import dataclass
@@ -13,21 +13,25 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from kit.data.competition import load_competition
 from kit.data.metrics import macro_auc
 from kit.plan.belief import PublicScore
 from kit.plan.cost import ModelCost, Pricing
 from kit.plan.design import Candidate
 from kit.plan.evidence import Evidence
 from kit.plan.search import Search
-from kit.plan.speed import Slowdown
 from kit.plan.trial import Trial
 from kit.runtime.audio import Floats
 from kit.ship.local_board import truncate
 
 WINDOWS = 12
+GAIN_PER_DOUBLING = 0.05  # of the cost
 SINGERS = 2  # in a file
-NOISE_SHARES = {"file": 0.15, "window": 0.35, "setting": 0.15, "run": 0.35}
+NOISE_SHARES = {
+    "file": 0.2,
+    "window": 0.45,
+    "setting": 0.1,
+    "run": 0.25,
+}  # real seeds correlate by 0.75, and settings 0.65
 
 
 @dataclass(frozen=True)
@@ -38,17 +42,22 @@ class World:
     classes: int = 60
     setting_spread: float = 0.06  # in separation; 0.06 is about 0.013 AUC
     seed_spread: float = 0.03
-    singer_spread: float = 0.7
+    singer_spread: float = 0.3
+    site_spread: float = 0.05
 
     @property
     def runs(self) -> int:
         return self.settings * self.seeds
 
     @cached_property
+    def cost_m(self) -> NDArray[np.float64]:
+        return 2 ** np.random.default_rng([self.seed, 8]).uniform(-1, 1, self.settings).repeat(self.seeds)
+
+    @cached_property
     def skill_mc(self) -> NDArray[np.float64]:
         rng = np.random.default_rng([self.seed, 0])
         run_m = rng.normal(0, self.setting_spread, self.settings).repeat(self.seeds)
-        run_m += rng.normal(0, self.seed_spread, self.runs)
+        run_m += rng.normal(0, self.seed_spread, self.runs) + GAIN_PER_DOUBLING * np.log2(self.cost_m)
         return run_m[:, None] + rng.normal(1.1, 0.4, self.classes) + rng.normal(0, 0.1, (self.runs, self.classes))
 
     @cached_property
@@ -56,8 +65,8 @@ class World:
         known_c = np.ones(self.classes, bool)
         return [Candidate(f"run{m}", f"run{m}", f"setting{m // self.seeds}", 1, known_c) for m in range(self.runs)]
 
-    def part(self, number: int, files: int, runs: list[int] | None = None) -> Evidence:
-        """Labelled soundscapes, with the scores of these runs or of all."""
+    def part(self, number: int, files: int, lucky: bool = False) -> Evidence:
+        """Labelled soundscapes, with every run's scores."""
 
         def normal(*key: int, per_file: bool = False) -> Floats:
             shape = (files if per_file else files * WINDOWS, self.classes)
@@ -69,10 +78,10 @@ class World:
         truth_wc = present_fc.repeat(WINDOWS, axis=0) & (rng.random((files * WINDOWS, self.classes)) < 0.4)
         size = {name: share**0.5 for name, share in NOISE_SHARES.items()}
         shared_wc = size["file"] * normal(1, per_file=True) + size["window"] * normal(2)
-        shared_wc += truth_wc * 0.5 * normal(3, per_file=True)
-        scores = {}
-        for m in range(self.runs) if runs is None else runs:
-            skill_wc = self.skill_mc[m].astype(np.float32) + self.singer_spread * normal(4, m, per_file=True)
+        shared_wc += truth_wc * 0.7 * normal(3, per_file=True)
+        scores, skill_mc = {}, self.skill_mc + lucky * rng.normal(0, self.site_spread, (self.runs, 1))
+        for m in range(self.runs):
+            skill_wc = skill_mc[m].astype(np.float32) + self.singer_spread * normal(4, m, per_file=True)
             noise_wc = size["setting"] * normal(5, m // self.seeds) + size["run"] * normal(6, m)
             scores[m] = expit(shared_wc + truth_wc * skill_wc + noise_wc - 3)
         classes, stems = [f"class{c}" for c in range(self.classes)], [f"file{f}" for f in range(files)]
@@ -86,10 +95,11 @@ class World:
         pairs = zip(self.candidates, shown, strict=True)
         return [PublicScore(run.run_id, run.setting, float(str(text)) + step / 2, step) for run, text in pairs]
 
-    def search(self, labelled: Evidence | None, public: list[PublicScore], seats: int) -> Search:
-        """All runs cost the same, and nothing is smoothed, so only the choice of members and their blend counts."""
-        competition = load_competition()
-        cost = ModelCost(load_s=1, decoding_s=0, spectrogram_s=0, network_s=0)
-        pricing = Pricing([cost] * self.runs, [0] * self.runs, Slowdown(factor=1), competition)
+    def search(
+        self, labelled: Evidence | None, public: list[PublicScore], seats: float, priced: bool = False
+    ) -> Search:
+        """Nothing is smoothed. Each run takes one seat, or if `priced`, as many as it costs."""
+        costs = [ModelCost(load_s=s if priced else 1, decoding_s=0, spectrogram_s=0, network_s=0) for s in self.cost_m]
+        pricing = Pricing(costs, [0] * self.runs, windows=1)
         trial = Trial(labelled, self.candidates, {}) if labelled else None
         return Search(self.candidates, pricing, seats, trial, public, smoothing=0)

@@ -88,7 +88,7 @@ def test_an_edit_that_the_runs_or_the_data_cannot_serve_is_not_built(birdclef, r
 def test_a_folder_without_readable_audio_gives_no_projection(birdclef, build, run, own_data):
     for path in own_data.root.rglob("*.ogg"):
         path.write_text("broken")
-    result = birdclef("plan", run.folder, "--data", own_data.root)
+    result = birdclef("plan", run.folder, "--data", own_data.root, "--all")
     assert (result.code, "no readable audio" in result.err) == (2, True)
 
 

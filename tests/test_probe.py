@@ -187,7 +187,7 @@ def test_groups_by_validation_auc(data, folded_run):
 
 def test_the_real_table_of_2024_gives_the_papers_groups(real_data, build, data):
     (table,) = (real_data / "real-metadata" / "2024").glob("train_metadata*")
-    shutil.copyfile(table, "train_metadata.csv")
+    pd.read_csv(table).to_csv("train_metadata.csv", index=False)
     Path("sample_submission.csv").write_text(",".join(["row_id", *pd.read_csv(table)["primary_label"].unique()]))
     groups = make_groups("n_recordings", build, DataFolder(Path(), data.competition), None, None)
     assert {name: len(own) for name, own in groups.items()} == {

@@ -11,13 +11,11 @@ from scipy.special import expit, logit
 
 from bench.planner import play
 from bench.worlds import WINDOWS, World
-from kit.data.competition import load_competition
 from kit.data.metrics import macro_auc
 from kit.plan.belief import PublicScore
 from kit.plan.cost import ModelCost, Pricing
 from kit.plan.design import Design, Seat
 from kit.plan.resampling import UNLABELLED, Judge
-from kit.plan.speed import Slowdown
 from kit.plan.trial import Trial
 from kit.runtime.errors import KitError
 
@@ -33,7 +31,7 @@ def choose(search, **changes):
 
 def priced(*seconds):
     costs = [ModelCost(load_s=each, decoding_s=0, spectrogram_s=0, network_s=0) for each in seconds]
-    return Pricing(costs, [0] * len(costs), Slowdown(factor=1), load_competition())
+    return Pricing(costs, [0] * len(costs), windows=1)
 
 
 def with_noise(evidence, number, size):
@@ -57,10 +55,10 @@ def test_a_sample_and_its_resamples_score_as_their_files_rows_do(seed, levels, f
 
 def test_decoding_counts_once_each_spectrogram_once_and_each_fold_and_pass():
     costs = [ModelCost(load_s=0, decoding_s=1, spectrogram_s=10, network_s=each) for each in (100, 1000, 10_000)]
-    pricing = Pricing(costs, ["a", "a", "b"], Slowdown(factor=2), load_competition())
+    pricing = Pricing(costs, ["a", "a", "b"], windows=2)
     seats = [Seat(0, folds=3), Seat(1, shifted=True), Seat(2)]
-    assert pricing.seconds(seats) == pytest.approx(2 * 1100 * 48 * 12_321)
-    assert pricing.seconds(seats[:2]) == pytest.approx(2 * 1100 * 48 * 2_311)
+    assert pricing.seconds(seats) == pytest.approx(2 * 12_321)
+    assert pricing.seconds(seats[:2]) == pytest.approx(2 * 2_311)
 
 
 def test_thin_evidence_drops_the_useless_run_and_leaves_the_rest_a_plain_mean():
@@ -68,7 +66,7 @@ def test_thin_evidence_drops_the_useless_run_and_leaves_the_rest_a_plain_mean():
     for seed in range(12):
         labelled = with_noise((world := equals(seed, 4)).part(3, 30), 1, size=100)
         choice = choose(world.search(labelled, [], seats=4))
-        assert choice.left_out[1] == "lowers the score"
+        assert choice.left_out[1] == "too weak"
         design = choice.design
         plain += (
             sorted(design.seats, key=lambda s: s.number) == [Seat(0), Seat(2), Seat(3)]
@@ -79,11 +77,19 @@ def test_thin_evidence_drops_the_useless_run_and_leaves_the_rest_a_plain_mean():
 
 def test_ample_evidence_weighs_down_a_weaker_run_and_gains_on_other_files():
     world = equals(runs=2)
-    labelled, other = (with_noise(world.part(number, 600), 0, size=2) for number in (3, 4))
+    labelled, other = (with_noise(world.part(number, 600), 0, size=1.5) for number in (3, 4))
     design = choose(world.search(labelled, [], seats=2)).design
     trial = Trial(other, world.candidates, {})
     fitted, plain = (aucs[0] for aucs in trial.aucs([design, Design((Seat(0), Seat(1)))], trial.whole))
     assert (design.seats[0].number, fitted > plain + 0.002) == (1, True)
+
+
+def test_a_noisy_run_does_not_pass_for_a_diverse_one():
+    taken = 0
+    for seed in range(10):
+        labelled = with_noise((world := equals(seed, 4)).part(3, 12), 0, size=1)
+        taken += 0 in choose(world.search(labelled, [], seats=3)).design.numbers
+    assert taken <= 5  # chance alone would take it 7.5 times
 
 
 def test_a_tight_budget_takes_cheap_runs_that_together_beat_a_dear_one():

@@ -67,7 +67,7 @@ def run_demo(folder: Path) -> tuple[Entry, Results]:
     if not (run_folder / RUN_FILE).exists():
         train_run(load_recipe("quick", SHORT_TRAINING), data, run_folder)
     log.info("%s\n\n3/7 Plan", output.describe_run(open_run(run_folder)))
-    planned = make_plan([run_folder], data, Wishes(competition.limit_s, keep_all=True))
+    planned = make_plan([run_folder], data, Wishes(competition.limit_s, smoothing=0))
     write_plan(planned.plan, plan_path)
     log.info("%s\n\n4/7 Build", describe_findings(planned.plan, examine(planned), competition.limit_s))
     build = make_build(plan_path, data, folder / "build", wheels=False)

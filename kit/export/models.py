@@ -43,7 +43,8 @@ class Int8Refused(KitError):
 
 def model_keys(run: Run, data: DataFolder, precision: Precision) -> list[str]:
     """For each weights file, a name that changes with anything that could change its export."""
-    keys = [fingerprint(sha256, *_graph(run)) for sha256 in run.record.weights.values()]
+    shape = run.record.recipe.model_dump(mode="json", include={"model", "mel"}), run.record.classes
+    keys = [fingerprint(sha256, shape, _graph_code()) for sha256 in run.record.weights.values()]
     if precision == "f32":
         return keys
     return [fingerprint(key, data.int8_audio_hashes, int8_method()) for key in keys]
@@ -51,12 +52,13 @@ def model_keys(run: Run, data: DataFolder, precision: Precision) -> list[str]:
 
 def shape_key(run: Run) -> str:
     """The same for runs whose exports differ only in their weights."""
-    return fingerprint(*_graph(run))
+    recipe = run.record.recipe
+    shape = recipe.model_dump(mode="json", include={"model", "mel"}, exclude={"model": {"pretrained", "dropout"}})
+    return fingerprint(shape, len(run.record.classes), _graph_code())
 
 
-def _graph(run: Run) -> tuple[object, object]:
-    shape = run.record.recipe.model_dump(mode="json", include={"model", "mel"}), run.record.classes
-    return shape, (source_hashes(*GRAPH_SOURCES), version("openvino"), version("timm"))
+def _graph_code() -> object:
+    return source_hashes(*GRAPH_SOURCES), version("openvino"), version("timm")
 
 
 def int8_method() -> str:

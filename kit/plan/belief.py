@@ -22,6 +22,7 @@ USUAL_SEED_EFFECT = 0.05
 USUAL_PUBLIC_NOISE = 0.01  # in AUC, of one run's public score against another's
 PUBLIC_LUCK = 0.75  # the share of the seeds' public variance that is taken not to recur in private
 BROKEN_DEVIATIONS = 3
+ACCORD_SLOPE, ACCORD_DOUBT = 0.7, 0.3  # 1 if runs differ only in their noise, and 0 if agreeing says nothing
 DRAWS = 400
 
 
@@ -85,10 +86,17 @@ def public_noise(scores: Sequence[PublicScore]) -> float:
     return math.sqrt((PUBLIC_LUCK * squares + 2 * USUAL_PUBLIC_NOISE**2) / (freedom + 2))
 
 
-def believe(runs: Sequence[tuple[str, str]], local: LocalScores | None, public: Sequence[PublicScore]) -> Reals | None:
+def believe(
+    runs: Sequence[tuple[str, str]],
+    local: LocalScores | None,
+    public: Sequence[PublicScore],
+    accord: Mapping[str, float],
+) -> Reals | None:
     """Draws of the runs' separations, after their mean; None if nothing is known of any. A run is an id and a setting.
 
     A run's quality is its setting's plus its seed's, so every score speaks for the setting's other runs too.
+    `accord` is how much more a run agrees with the others than is usual, as a share. A run that agrees little is more
+    often noisy than original, and without allowing for that, the weakest would look the most diverse.
     """
     settings = {setting for _, setting in runs}
     judged = [run for run in runs if local and run[0] in local.separations]
@@ -116,6 +124,9 @@ def believe(runs: Sequence[tuple[str, str]], local: LocalScores | None, public: 
         sources += ["public"] * len(submitted)
     levels_nn = alike([*sources, *[sources[0]] * len(runs)])  # each source has a level of its own
     effects = [USUAL_SETTING_EFFECT**2 * same_setting, USUAL_SEED_EFFECT**2 * same_run]
-    mean, covariance = posterior(np.concatenate([each - each.mean() for each in values]), levels_nn + noise_nn, effects)
+    lean_n, seen = values[0].mean() * np.array([accord.get(each, 0) for each in ids]), len(ids) - len(runs)
+    surprises = np.concatenate([each - each.mean() for each in values]) - ACCORD_SLOPE * lean_n[:seen]
+    mean, covariance = posterior(surprises, levels_nn + noise_nn + np.outer(lean_n, lean_n) * ACCORD_DOUBT**2, effects)
+    mean += ACCORD_SLOPE * lean_n[seen:]
     draws = np.random.default_rng(0).multivariate_normal(mean, covariance, DRAWS, check_valid="ignore", method="eigh")
     return values[0].mean() + np.vstack([mean, draws])

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -24,6 +25,9 @@ class ModelCost(Document):
     spectrogram_s: float  # shared by those with the same settings
     network_s: float
 
+    def slowed(self, slowdown: Slowdown) -> "ModelCost":
+        return ModelCost(**{part: slowdown.factor * seconds for part, seconds in self})
+
 
 class Timings(Document):
     speed: Speed
@@ -34,10 +38,9 @@ class Timings(Document):
 class Pricing:
     """The hidden set's seconds on Kaggle. The folds of a run cost the same, and so does a shifted pass."""
 
-    costs: Sequence[ModelCost]
+    costs: Sequence[ModelCost]  # on Kaggle
     spectrograms: Sequence[Hashable]
-    slowdown: Slowdown
-    competition: Competition
+    windows: int
 
     def seconds(self, seats: Sequence[Seat]) -> float:
         counts_m = np.zeros(len(self.costs))
@@ -52,13 +55,10 @@ class Pricing:
 
     @cached_property
     def _parts(self) -> tuple[float, Reals, Reals, Reals]:
-        def on_kaggle(start_up_s: float, window_s: float) -> float:
-            return project(self.slowdown, start_up_s, window_s, self.competition)
-
         uses_mk = np.array([[own == each for each in set(self.spectrograms)] for own in self.spectrograms], float)
-        shared_k = [on_kaggle(0, cost.spectrogram_s) for cost in self.costs] @ uses_mk / uses_mk.sum(axis=0)
-        own_m = np.array([on_kaggle(cost.load_s, cost.network_s) for cost in self.costs])
-        return on_kaggle(0, float(np.mean([cost.decoding_s for cost in self.costs]))), own_m, uses_mk, shared_k
+        shared_k = [self.windows * cost.spectrogram_s for cost in self.costs] @ uses_mk / uses_mk.sum(axis=0)
+        own_m = np.array([cost.load_s + self.windows * cost.network_s for cost in self.costs])
+        return self.windows * fmean(cost.decoding_s for cost in self.costs), own_m, uses_mk, shared_k
 
 
 def project(slowdown: Slowdown, start_up_s: float, window_s: float, competition: Competition) -> float:

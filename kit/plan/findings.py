@@ -84,7 +84,8 @@ def examine(planned: Planned) -> Findings:
 def _notes(planned: Planned) -> list[str]:
     search, seats, notes = planned.search, planned.choice.design.seats, []
     if not search.trial:
-        return [] if search.public else ["Nothing judges the runs. That takes labelled soundscapes, or folds."]
+        advice = "Runs are taken in the order given. To have them judged, add labelled soundscapes or train with folds."
+        return [advice] if planned.plan.evidence and not search.public and len(search.candidates) > 1 else []
     evidence = search.trial.evidence
     if evidence.kind != "soundscapes":
         notes.append("Recordings are easier than the test's soundscapes, so the leaderboard's score will be lower.")

@@ -52,7 +52,7 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
     runs = open_runs(folders)
     require_classes(runs, data.classes)
     candidates = as_candidates(runs, data.classes)
-    evidence = gather_evidence(runs, data, wishes.evidence) if wishes.judged else None
+    evidence = gather_evidence(runs, data, wishes.evidence) if wishes.judged and not wishes.keep_all else None
     trial = Trial(evidence, candidates, read_taxa(data)) if evidence else None
     settings = {run.setting for run in runs}
     public = public if not wishes.keep_all and any(score.setting in settings for score in public) else []
@@ -71,13 +71,9 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
     if search.pricing.seconds(choice.design.seats) > search.budget_s:
         log.warning("These runs do not fit the budget together. Without --all, the plan keeps those that do.")
 
+    plan = _as_plan(choice.design, runs, tariff.precisions, search, search.estimate())
     if wishes.keep_all:
-        estimate = trial.whole.score_interval(*trial.aucs([choice.design], trial.whole)) if trial else None
-    else:
-        estimate = search.estimate()
-    plan = _as_plan(choice.design, runs, tariff.precisions, search, estimate)
-    if not wishes.keep_all:
-        plan = plan.model_copy(update={"guard_order": "listed"})
+        plan = plan.model_copy(update={"guard_order": "weight", "evidence": None})
     return Planned(plan, choice, search, tariff.precisions)
 
 
@@ -113,6 +109,7 @@ def _as_plan(
     return Plan(
         **design.post.post_settings(),
         members=members,
+        guard_order="listed",
         evidence="; ".join(sources) or "none",
         expected_score=round(estimate.value, 4) if estimate else None,
         expected_low=round(estimate.low, 4) if estimate else None,

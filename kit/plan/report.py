@@ -26,7 +26,8 @@ LEGEND = (
 
 
 def summary_lines(plan: Plan, findings: Findings, budget_s: float) -> list[str]:
-    lines = [f"Evidence: {plan.evidence}", f"Post-processing: {plan.describe_post() or 'none; a plain mean'}"]
+    lines = [f"Evidence: {plan.evidence}"] if plan.evidence else []
+    lines += [f"Post-processing: {plan.describe_post() or 'none; a plain mean'}"]
     if plan.expected_score is not None:
         lines.append(
             f"Expected AUC on more such audio: {plan.expected_score:.3f} "

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from kit.plan.belief import PublicScore, believe
+from kit.plan.belief import DRAWS, PublicScore, believe
 from kit.plan.cost import Pricing
 from kit.plan.design import Candidate, Design, Seat
 from kit.plan.post import Post
 from kit.plan.resampling import Interval, Sample
-from kit.plan.standing import assumed_likeness, local_scores, measured_likeness
+from kit.plan.standing import accord, assumed_likeness, local_scores, measured_likeness
 from kit.plan.steps import PUBLISHED_SMOOTHING, challenge, list_steps
 from kit.plan.team import TeamModel
 from kit.plan.trial import Trial
@@ -19,6 +19,7 @@ from kit.runtime.blend import percentiles
 from kit.runtime.errors import KitError
 
 FOLDS = 5
+HARMFUL = "too weak"
 
 
 @dataclass
@@ -45,7 +46,8 @@ class Search:
         choice.design = replace(choice.design, seats=self._with_folds(team))
         if not (self.trial and sample):
             return choice
-        for step in list_steps(self.trial, sample, model, self._is_allowed, self.smoothing is None):
+        dropped = [number for number, why in choice.left_out.items() if why == HARMFUL]
+        for step in list_steps(self.trial, sample, model, self._is_allowed, self.smoothing is None, dropped):
             if step.obstacle:
                 choice.decisions[step.name] = f"as by default, and not judged, since {step.obstacle}"
             elif rivals := [design for design in step.rivals(choice.design) if design != choice.design]:
@@ -80,16 +82,17 @@ class Search:
         known_km, classes_k = np.unique([each.known_c for each in self.candidates], axis=1, return_counts=True)
         blank = TeamModel(np.ones((1, len(likeness_mm))), likeness_mm, known_km.T, classes_k / classes_k.sum())
 
+        quality_bm = np.zeros((1 + DRAWS, len(likeness_mm)))  # a dropped run keeps its last
+
         def pruned(team: list[int]) -> tuple[list[int], TeamModel]:
             """The belief is formed anew each time, or one useless run would make the others' noise look real."""
             runs = [(self.candidates[number].run_id, self.candidates[number].setting) for number in team]
-            if (own_bt := believe(runs, local, self.public)) is None:
+            if (own_bt := believe(runs, local, self.public, accord(trial, likeness_mm, team) if trial else {})) is None:
                 return team, blank
-            quality_bm = np.zeros((len(own_bt), len(likeness_mm)))
             quality_bm[:, team] = own_bt
             if (worst := (model := replace(blank, quality_bm=quality_bm)).harmful(team)) is None:
                 return team, model
-            left_out[worst] = "lowers the score"
+            left_out[worst] = HARMFUL
             return pruned([number for number in team if number != worst])
 
         team, model = pruned(self._affordable)

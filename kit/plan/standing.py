@@ -19,6 +19,8 @@ LEAST_VARIANCE = 0.2  # of one positive window; a resample of few files can show
 COMPARED_WINDOWS = 1000
 USUAL_LIKENESS = 0.7
 SEEDS_LIKENESS = 0.8
+FACTOR_ROUNDS = 20
+LEAST_LIKENESS = 0.3  # below it, there is no consensus to agree with
 
 
 def local_scores(trial: Trial, sample: Sample) -> LocalScores | None:
@@ -65,3 +67,15 @@ def measured_likeness(trial: Trial, sample: Sample) -> Reals:
     np.fill_diagonal(likeness_mm, 1)
     values, vectors = np.linalg.eigh(likeness_mm)  # measured and assumed parts need not agree
     return vectors * values.clip(min=0) @ vectors.T
+
+
+def accord(trial: Trial, likeness_mm: Reals, team: Sequence[int]) -> dict[str, float]:
+    """By run id, its loading on what the runs that know every class have in common, as a share above the usual one."""
+    peers = [n for n in team if n in trial.evidence.scores and trial.candidates[n].known_c.all()]
+    between_mm, loading_m = likeness_mm[np.ix_(peers, peers)] * (1 - np.eye(len(peers))), np.ones(len(peers))
+    if len(peers) < 3 or between_mm.max() < LEAST_LIKENESS:
+        return {}
+    for _ in range(FACTOR_ROUNDS):
+        loading_m = (loading_m + (between_mm @ loading_m / (loading_m @ loading_m - loading_m**2)).clip(max=1)) / 2
+    ids = (trial.candidates[number].run_id for number in peers)
+    return dict(zip(ids, (loading_m / loading_m.mean() - 1).tolist(), strict=True))

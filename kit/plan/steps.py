@@ -35,13 +35,16 @@ class Step:
     tries: int = 1  # how many blind guesses a rival is worth, if it was fitted to the same labels
 
 
-def list_steps(trial: Trial, sample: Sample, model: TeamModel, is_allowed: Allowed, smoothing: bool) -> Iterator[Step]:
+def list_steps(
+    trial: Trial, sample: Sample, model: TeamModel, is_allowed: Allowed, smoothing: bool, dropped: Sequence[int]
+) -> Iterator[Step]:
     evidence = trial.evidence
     joined = None if evidence.is_continuous else "the labelled soundscapes are joined clips"
     placeless = None if len(set(map(site_and_hour, evidence.stems))) > 1 else "the files' names give no sites or hours"
     if evidence.kind != "soundscapes":
         joined = placeless = "that takes labelled soundscapes"
 
+    yield Step("runs left out", partial(recalled, dropped, is_allowed))
     yield Step("weights", partial(reweighted, model), tries=FITTED_TRIES)
     yield Step("blend", lambda now: varied([{"blend": kind} for kind in BLENDS if len(now.seats) > 1], now))
     if smoothing:
@@ -69,6 +72,12 @@ def challenge(trial: Trial, sample: Sample, holder: Design, rivals: Sequence[Des
 
 def varied(changes: Sequence[dict[str, Any]], now: Design) -> list[Design]:
     return [replace(now, post=Post(**now.post.post_settings() | change)) for change in changes]
+
+
+def recalled(dropped: Sequence[int], is_allowed: Allowed, now: Design) -> list[Design]:
+    """The model that dropped them may be wrong, so the labels get a say: on the last one to go, and on all."""
+    teams = dict.fromkeys((*now.seats, *map(Seat, back)) for back in (dropped[-1:], dropped[::-1]))
+    return [replace(now, seats=seats) for seats in teams if is_allowed(seats)]
 
 
 def reweighted(model: TeamModel, now: Design) -> list[Design]:

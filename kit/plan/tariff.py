@@ -12,13 +12,15 @@ from kit.export.models import Int8Refused, Precision, export_run, int8_method, s
 from kit.plan.cost import ModelCost, Pricing, Timings, measure
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
-from kit.plan.speed import Speed, kaggle_slowdown
+from kit.plan.speed import kaggle_slowdown
 from kit.train.run import Run, comparable_aucs
 
 log = logging.getLogger(__name__)
 
 MIN_SPEED_UP = 1.05
-SAME_SPEED = 0.07  # kept timings count while the CPU's rate is within this share of what it was
+SAME_SPEED = 0.33  # kept timings count while the CPU's rate is within this share of what it was
+
+Model = tuple[str, Precision]  # with its shape
 
 
 class Tariff:
@@ -28,21 +30,21 @@ class Tariff:
         self.runs, self.data, self.confirmed = runs, data, set[int]()
         by_rising_auc = sorted(zip(comparable_aucs(runs), runs, strict=True), key=lambda pair: pair[0] or 0)
         shapes, examples = list(map(shape_key, runs)), {shape_key(run): run for _, run in by_rising_auc}
-        exports: dict[tuple[str, Precision], Path] = {}
+        exports: dict[Model, Path] = {}
         for shape, run in examples.items():
             exports[shape, "f32"] = export_run(run, data, "f32")[0]
             try:
                 exports |= {(shape, "int8"): export_run(run, data, "int8")[0]} if int8 else {}
             except Int8Refused as error:
                 log.info("%s cannot run in INT8: %s", run.folder, error)
-        self.speed, costs = _timed(exports, data)
+        costs = costs_on_kaggle(exports, data)
         self.costs = [{precision: cost for (key, precision), cost in costs.items() if key == each} for each in shapes]
         self.precisions = [faster_precision(run, own) for run, own in zip(runs, self.costs, strict=True)]
 
     def pricing(self) -> Pricing:
         costs = [own[precision] for own, precision in zip(self.costs, self.precisions, strict=True)]
         spectrograms = [run.record.recipe.mel for run in self.runs]
-        return Pricing(costs, spectrograms, kaggle_slowdown(self.speed), self.data.competition)
+        return Pricing(costs, spectrograms, self.data.competition.hidden_windows)
 
     def confirm(self, numbers: Sequence[int]) -> bool:
         """Whether these runs keep their precision."""
@@ -72,25 +74,19 @@ def gated_precision(run: Run, data: DataFolder) -> Precision:
     return "int8"
 
 
-def _timed(
-    exports: dict[tuple[str, Precision], Path], data: DataFolder
-) -> tuple[Speed, dict[tuple[str, Precision], ModelCost]]:
+def costs_on_kaggle(exports: dict[Model, Path], data: DataFolder) -> dict[Model, ModelCost]:
+    """Each is projected by this CPU's speed at the time when it was measured."""
     audio, machine = data.other_audio(2 * kaggle_machine().cores), kaggle_machine().model_dump()
     code = source_hashes("plan/stopwatch.py", *sorted(f"runtime/{path.name}" for path in PACKAGE.glob("runtime/*.py")))
     method = fingerprint(code, int8_method(), machine, list(map(file_stamp, audio)))
     paths = {key: cache_folder() / "timings" / f"{fingerprint(key, method)}.json" for key in exports}
-    kept = {key: read_json(Timings, path) for key, path in paths.items() if path.is_file()}
-    speed = measure().speed if kept else None
-    costs = {
-        key: timings.models[0]
-        for key, timings in kept.items()
-        if speed and math.isclose(timings.speed.gflops, speed.gflops, rel_tol=SAME_SPEED)
-    }
-    if (missing := [key for key in exports if key not in costs]) or not speed:
+    if kept := {key: read_json(Timings, path) for key, path in paths.items() if path.is_file()}:
+        gflops = measure().speed.gflops
+        kept = {key: own for key, own in kept.items() if math.isclose(own.speed.gflops, gflops, rel_tol=SAME_SPEED)}
+    if missing := [key for key in exports if key not in kept]:
         log.info("Timing %d models", len(missing))
         timings = measure([exports[key] for key in missing], audio, data.classes)
-        speed = timings.speed
         for key, cost in zip(missing, timings.models, strict=True):
-            write_json(paths[key], Timings(speed=speed, models=[cost]))
-            costs[key] = cost
-    return speed, costs
+            kept[key] = Timings(speed=timings.speed, models=[cost])
+            write_json(paths[key], kept[key])
+    return {key: own.models[0].slowed(kaggle_slowdown(own.speed)) for key, own in kept.items()}

@@ -58,9 +58,11 @@ def dry_run(
         raise InputError(f"{data.sample_path}: {build.folder} does not score {unknown[0]}. Build for this data.")
     audio = data.test_soundscapes() or data.other_audio(OTHER_FILES)
     log.info("Running the notebook on %d files", len(audio))
+    before = measure().speed
     run = execute_notebook(build, data, audio, budget_s or competition.limit_s, out)
     window_s = run.full_window_seconds or run.scoring_seconds / max(1, run.windows)
-    rehearsal = Rehearsal(start_up_s=run.seconds - run.scoring_seconds, window_s=window_s, speed=measure().speed)
+    speed = before.mean_with(measure().speed)
+    rehearsal = Rehearsal(start_up_s=run.seconds - run.scoring_seconds, window_s=window_s, speed=speed)
     projection, degraded = _project(rehearsal, build, state), bool(run.dropped or run.out_of_time)
     if not (degraded or (budget_s and run.unreadable)):  # under a small budget, a slow file can pass for a hung one
         write_json(_record_path(build, state), rehearsal)
