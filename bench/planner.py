@@ -1,9 +1,9 @@
 """Does the planner beat the top four by public score, and do its intervals hold?
 
-    python -m bench.planner [--worlds 100] [--seed-spread 0.03]
+    python -m bench.planner [--worlds 100] [--setting-spread 0.06]
 
 Each world has 24 runs, all with a public score from 100 files. The private part has 1,000. The plan gets the time that
-the top four take; or four members of any cost; or, against the plain mean of all, no limit.
+the top four take; twice that; or, against the plain mean of all, no limit.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from kit.plan.trial import Trial
 SEATS = 4
 PUBLIC_FILES = 100
 PRIVATE_FILES = 1000
-LABELLED_FILES = (0, 6, 66)
+LABELLED_FILES = (0, 66)
 
 
 def play(
@@ -39,17 +39,16 @@ def play(
     rows = []
     for files in labelled_files:
         labelled = world.part(3, files, lucky=True) if files else None
-        timed = world.search(labelled, public, world.cost_m[top].sum() + 1e-9, priced=True)
-        searches = timed, *(replace(world.search(None, public, n), trial=timed.trial) for n in (SEATS, world.runs))
-        score, of_four, unlimited = (in_private(s.choose(s.trial.whole if s.trial else None).design) for s in searches)
-        estimate = timed.estimate()
+        search = world.search(labelled, public, world.cost_m[top].sum() + 1e-9, priced=True)
+        sample, estimate = search.trial.whole if search.trial else None, search.estimate()
+        budgets = (factor * search.budget_s for factor in (1, 2, np.inf))
+        score, doubled, unlimited = (in_private(replace(search, budget_s=s).choose(sample).design) for s in budgets)
         rows.append(
             {
                 "labelled files": files,
                 "top four": top_four,
                 "over top four": score - top_four,
-                "wins": np.sign(score - top_four) / 2 + 0.5,
-                "over top four, with four": of_four - top_four,
+                "over top four, in twice the time": doubled - top_four,
                 "over plain mean": unlimited - plain_mean,
                 "covered": estimate.low <= score <= estimate.high if estimate else np.nan,
                 "width": estimate.high - estimate.low if estimate else np.nan,

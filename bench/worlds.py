@@ -24,7 +24,6 @@ from kit.runtime.audio import Floats
 from kit.ship.local_board import truncate
 
 WINDOWS = 12
-GAIN_PER_DOUBLING = 0.05  # of the cost
 SINGERS = 2  # in a file
 NOISE_SHARES = {
     "file": 0.2,
@@ -40,10 +39,10 @@ class World:
     settings: int = 8
     seeds: int = 3
     classes: int = 60
-    setting_spread: float = 0.06  # in separation; 0.06 is about 0.013 AUC
-    seed_spread: float = 0.03
+    setting_spread: float = 0.015  # in separation, about 0.003 AUC; doubling the cost gains as much
+    seed_spread: float = 0.015
     singer_spread: float = 0.3
-    site_spread: float = 0.05
+    site_spread: float = 0.06
 
     @property
     def runs(self) -> int:
@@ -57,7 +56,7 @@ class World:
     def skill_mc(self) -> NDArray[np.float64]:
         rng = np.random.default_rng([self.seed, 0])
         run_m = rng.normal(0, self.setting_spread, self.settings).repeat(self.seeds)
-        run_m += rng.normal(0, self.seed_spread, self.runs) + GAIN_PER_DOUBLING * np.log2(self.cost_m)
+        run_m += rng.normal(0, self.seed_spread, self.runs) + self.setting_spread * np.log2(self.cost_m)
         return run_m[:, None] + rng.normal(1.1, 0.4, self.classes) + rng.normal(0, 0.1, (self.runs, self.classes))
 
     @cached_property

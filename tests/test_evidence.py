@@ -15,12 +15,12 @@ from kit.data.synthetic import coloured_noise, whistle
 from kit.data.taxa import read_taxa
 from kit.plan import held_out
 from kit.plan.design import Design, Seat, as_candidates
-from kit.plan.sources import gather_evidence
+from kit.plan.sources import gather_evidence, required_evidence
 from kit.plan.trial import Trial
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, list_audio
 from kit.runtime.errors import InputError
 from kit.train.pipeline import train_run
-from kit.train.recipe import load_recipe
+from kit.train.recipe import NoiseSettings, load_recipe
 from kit.train.run import open_run
 
 
@@ -52,6 +52,21 @@ def test_labelled_soundscapes_come_first_and_are_scored_where_a_run_lacks_them(d
     assert (str(evidence), evidence.is_continuous) == ("2 labelled soundscapes (12 windows, 6 classes)", True)
     assert aucs(evidence, runs)[:2] == pytest.approx([each.record.metrics.soundscape_auc for each in runs[:2]])
     np.testing.assert_allclose(evidence.scores[2], evidence.scores[1], atol=1e-4)
+
+
+def test_a_first_folds_scores_are_kept_or_computed(data, folded_run):
+    bare = open_run(
+        shutil.copytree(folded_run.folder, Path("bare"), ignore=shutil.ignore_patterns("soundscapes-0.csv"))
+    )
+    kept, computed = required_evidence([folded_run, bare], data, "soundscapes", first_folds=True).scores.values()
+    np.testing.assert_allclose(computed, kept, atol=1e-4)
+    assert np.abs(kept - gather_evidence([folded_run], data).scores[0]).max() > 1e-3
+
+
+def test_soundscapes_that_a_run_had_as_noise_do_not_judge_it(data, run):
+    recipe = run.record.recipe.model_copy(update={"noise": NoiseSettings(folders=[data.root])})
+    noisy = replace(run, record=run.record.model_copy(update={"recipe": recipe}))
+    assert list(gather_evidence([noisy, run], data).scores) == [1]
 
 
 def test_without_them_runs_with_any_folds_are_judged_out_of_fold_and_one_without_is_not(
@@ -98,6 +113,9 @@ def test_a_recording_is_not_held_out_if_the_model_heard_a_copy(data, folded_run)
     assert held_out.unheard_models(folded_run, [first, other, new], [0, 1, 2]) == {first: 0, other: 1, new: 0}
     assert held_out.unheard_models(folded_run, [first, other, new], [0, 1, 1]) == {first: 0, other: 1, new: 1}
     assert held_out.unheard_models(folded_run, [first, other, new], [0, 0, 2]) == {new: 0}
+    converted = replace(other, filename=other.filename.replace(".ogg", ".wav"))
+    assert held_out.unheard_models(folded_run, [converted], [0]) == {converted: 1}
+    assert held_out.unheard_models(folded_run, [new], [0]) == {}
 
 
 def test_a_background_keeps_its_noise_and_loses_its_calls():

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 from local_days import next_day
 
+from kit.data.documents import write_json
 from kit.ship import status
 from kit.ship.ledger import Entry, Ledger
 from kit.ship.public import lone_scores, rank_for_finals
 from kit.ship.queue import in_turns
+from kit.train.run import Metrics
 
 
 def entry(tag, score, runs, **changes):
@@ -33,7 +35,10 @@ def test_the_queue_goes_on_across_days_and_the_plan_uses_its_scores(birdclef, da
     for each in (run, folded_run):
         shutil.copytree(each.folder, Path("grid", each.folder.name))
     command = ["queue", "grid", "--data", data.root, "--leaderboard", "local", "--keep-free", "4", "--json"]
-    assert [birdclef(*command).json["remaining"] for _ in range(2)] == [1, 1]
+    command += ["--precision", "f32"]
+    assert [each["state"] for each in birdclef(*command).json["runs"]] == ["scored", "skipped"]
+    write_json(Path("grid/b/run.json"), folded_run.record.model_copy(update={"metrics": Metrics()}))
+    assert birdclef(*command).json["remaining"] == 1
     next_day()
     result = birdclef(*command).json
     assert (result["remaining"], [each["state"] for each in result["runs"]]) == (0, ["scored", "scored"])
@@ -41,7 +46,11 @@ def test_the_queue_goes_on_across_days_and_the_plan_uses_its_scores(birdclef, da
     assert birdclef(*command).json == result
     assert [each.members[0].run for each in Ledger().entries()] == ["a", "b"]
     plan = ["plan", "grid", "--data", data.root, "--precision", "f32", "--json"]
-    assert "2 public scores of 2 settings" in birdclef(*plan, "--leaderboard", "local").json["evidence"]
+    made = birdclef(*plan, "--leaderboard", "local").json
+    assert "2 public scores" in made["evidence"]
+    assert [each["public_score"] for each in made["runs"]] == pytest.approx(
+        [each["public_score"] + 0.005 for each in result["runs"]]
+    )
     assert "public" not in birdclef(*plan).json["evidence"]
     assert birdclef(*command, "--keep-free", "5").code == 2
 

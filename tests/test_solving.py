@@ -39,7 +39,9 @@ def test_tied_and_tiny_scores_are_reversed_exactly_and_survive_the_csv(tmp_path_
     ("aucs", "whole"), [([0.543, 0.667, 0.652, 0.672, 0.569], 0.620), ([0.536, 0.610, 0.585, 0.603, 0.569], 0.582)]
 )
 def test_masks_give_back_the_papers_table(aucs, whole):
-    groups = solve_groups(readings_of(aucs, choose_signs(SIZES, 5, "masks"), 6), NAMED, absent=0)
+    masks = choose_signs(SIZES, 5, "masks")
+    assert masks == np.eye(5).tolist()
+    groups = solve_groups(readings_of(aucs, masks, 6), NAMED, absent=0)
     assert [round(group.auc.value, 3) for group in groups] == aucs
     assert 0.5 + sum(group.contribution.value for group in groups) == pytest.approx(whole, abs=0.001)
 

@@ -27,7 +27,7 @@ def compare_named(
     if kind == "ensemble":
         return compare_ensembles(paths, settings.data_folder(), evidence)
     first, second = (_scored_entry(name, settings) for name in names)
-    if (first.leaderboard, first.competition) != (second.leaderboard, second.competition):
+    if first.board != second.board:
         raise InputError(f"{names[0]} and {names[1]} were scored on different leaderboards. Compare two from one.")
     gap = public_difference(first, second, scored_entries(Ledger(), first.leaderboard, first.competition))
     scores = first.verdict.score_range()[0], second.verdict.score_range()[0]
@@ -46,6 +46,8 @@ def _scored_entry(name: str, settings: Settings) -> Entry:
     """A build's latest, on the chosen leaderboard if it has one there."""
     notebook = open_build(Path(name)).notebook_sha256 if is_build(Path(name)) else None
     own = [e for e in Ledger().entries() if e.state == "scored" and (e.tag == name or e.notebook_sha256 == notebook)]
+    if own and own[-1].probe_of:
+        raise InputError(f"{name}: is a probe, whose score is no model's. Read it with `birdclef probe report`.")
     if not own:
         raise InputError(f"{name}: has no score in the ledger. Submit it, run `birdclef status`, or compare its plan.")
     return max(reversed(own), key=lambda entry: entry.leaderboard == settings.leaderboard)

@@ -32,5 +32,8 @@ BuildFolder = Annotated[Path | None, typer.Argument(metavar="BUILD", help="Defau
 RunFolders = Annotated[
     list[Path] | None, typer.Argument(metavar="RUN...", help="Runs, or folders of them. Default: those in runs/.")
 ]
+PrecisionName = Annotated[
+    Literal["auto", "f32"], typer.Option("--precision", help="auto takes INT8 where it passes the gate.")
+]
 KeepFree = Annotated[int, typer.Option(min=0, help="Leave this many of each day's submissions unused.")]
 AcrossDays = Annotated[bool, typer.Option("--across-days", help="Wait for each day's allowance, until all are sent.")]

@@ -82,7 +82,7 @@ def describe_difference(first: str, second: str, result: "Difference") -> str:
 
 
 def describe_finals(standings: "Sequence[Standing]") -> str:
-    lines = [f"Of {len(standings)} scored submissions, select these on the competition's Submissions page:"]
+    lines = [f"Scored submissions: {len(standings)}. Select on the competition's Submissions page:"]
     for place, each in enumerate(standings[:STANDINGS_SHOWN]):
         lines += ["The next best:"] * (place == 2)
         score = f"public {each.entry.verdict.public_score}, discounted {each.discounted:.3f} ±{each.error:.3f}"

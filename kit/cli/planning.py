@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from kit.cli import output
-from kit.cli.options import Budget, CompetitionName, Data, Json, LeaderboardName, RunFolders
+from kit.cli.options import Budget, CompetitionName, Data, Json, LeaderboardName, PrecisionName, RunFolders
 
 app = Typer()
 
@@ -24,7 +24,7 @@ def plan(
     out: Annotated[Path | None, Option(help="Default: plan.toml. Its page goes beside it.")] = None,
     budget: Budget = None,
     keep_all: Annotated[bool, Option("--all", help="Keep every run, in a plain mean.")] = False,
-    precision: Annotated[Literal["auto", "f32"], Option(help="auto takes INT8 where it passes the gate.")] = "auto",
+    precision: PrecisionName = "auto",
     smoothing: Annotated[
         float | None, Option(min=0, max=0.5, help="Each neighbouring window's share. Default: chosen.")
     ] = None,

@@ -1,5 +1,6 @@
 """Probing groups of species through the leaderboard."""
 
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -20,10 +21,9 @@ Plot = Annotated[Path | None, Option(help="A PNG, SVG or PDF file.")]
 
 
 def parse_edges(text: str | None) -> list[float] | None:
-    try:
-        return [float(edge) for edge in text.split(",")] if text else None
-    except ValueError as error:
-        raise BadParameter(f"{text!r} is not a list of numbers. Write it like --edges 20,50,100.") from error
+    if text and not all(re.fullmatch(r"\s*\d*\.?\d+\s*", edge) for edge in text.split(",")):
+        raise BadParameter(f"{text!r} is not a list of numbers. Write it like --edges 20,50,100.")
+    return [float(edge) for edge in text.split(",")] if text else None
 
 
 @app.command(epilog="Example: birdclef probe plan build --data birdclef-2024 --groups n_recordings --submissions 5")
@@ -37,6 +37,7 @@ def plan(
     submissions: Annotated[int | None, Option(min=1, help="With the plain one. Default: one for each group.")] = None,
     design: Annotated[Literal["signed", "masks"], Option(help="masks is the 2024 paper's.")] = "signed",
     out: Annotated[Path, Option(help="The campaign's folder.")] = CAMPAIGN,
+    absent: Absent = None,
     leaderboard: LeaderboardName = None,
     competition: CompetitionName = None,
     as_json: Json = False,
@@ -54,7 +55,7 @@ def plan(
     require_probeable(opened, folder := settings.data_for(opened))
     divided = make_groups(groups, opened, settings.with_region(folder), bounds, submissions)
     campaign = plan_campaign(opened, folder, divided, submissions, design, out, Ledger())
-    outlook = look_ahead(campaign, Ledger(), settings.leaderboard)
+    outlook = look_ahead(campaign, Ledger(), settings.leaderboard, absent)
     text = f"{describe_outlook(outlook)}\nWrote {out}. Nothing is spent before `birdclef probe run`."
     output.show(as_json, asdict(outlook) | {"campaign": out, "signs": campaign.record.signs}, text)
 
@@ -99,14 +100,14 @@ def report(
     """Give each group's AUC, from the scores so far."""
     from kit.cli.settings import require_suffix
     from kit.data.pictures import save_figure
-    from kit.probe.campaign import PLOT_FILE, open_campaign
+    from kit.probe.campaign import PLOT_FILES, open_campaign
     from kit.probe.report import describe_results, draw_results, result_values
     from kit.probe.results import read_results
     from kit.ship.ledger import Ledger
 
     require_suffix(plot, ".png", ".svg", ".pdf")
     results = read_results(open_campaign(campaign), Ledger(), leaderboard, "private" if private else "public", absent)
-    save_figure(draw_results(results), plot := plot or campaign / PLOT_FILE)
+    save_figure(draw_results(results), plot := plot or campaign / PLOT_FILES[results.part])
     output.show(as_json, result_values(results) | {"plot": plot}, f"{describe_results(results)}\nWrote {plot}")
 
 
@@ -134,5 +135,5 @@ def compare(
     old, new = (read_results(c, Ledger(), leaderboard, "private" if private else "public", absent) for c in campaigns)
     changes = compare_results(campaigns, old, new)
     if plot:
-        save_figure(draw_changes(changes), plot)
+        save_figure(draw_changes(changes, old), plot)
     output.show(as_json, {"groups": list(map(change_values, changes))}, describe_changes(changes, old))

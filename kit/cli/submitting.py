@@ -6,7 +6,17 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from kit.cli import output
-from kit.cli.options import AcrossDays, BuildFolder, CompetitionName, Data, Json, KeepFree, LeaderboardName, RunFolders
+from kit.cli.options import (
+    AcrossDays,
+    BuildFolder,
+    CompetitionName,
+    Data,
+    Json,
+    KeepFree,
+    LeaderboardName,
+    PrecisionName,
+    RunFolders,
+)
 
 app = Typer()
 
@@ -52,6 +62,7 @@ def queue(
     runs: RunFolders = None,
     data: Data = None,
     leaderboard: LeaderboardName = None,
+    precision: PrecisionName = "auto",
     keep_free: KeepFree = 0,
     across_days: AcrossDays = False,
     competition: CompetitionName = None,
@@ -65,15 +76,15 @@ def queue(
     settings = load_settings(runs=runs or None, data=data, leaderboard=leaderboard, competition=competition)
     folder, given = settings.data_folder(), settings.run_folders()
     pacing = make_pacing(keep_free, across_days, folder.competition)
-    queued = work_queue(given, folder, settings.board(folder), Ledger(), pacing)
+    queued = work_queue(given, folder, settings.board(folder), Ledger(), pacing, precision == "auto")
     rows = [
-        {"run": each.run.folder, "setting": each.run.setting}
+        {"run": each.run.folder, "setting": each.run.setting, "error": each.fault}
         | (output.entry_values(each.entry) if each.entry else {"state": "skipped" if each.fault else "waiting"})
         for each in queued
     ]
     remaining = sum(row["state"] == "waiting" for row in rows)
     output.show(as_json, {"runs": rows, "remaining": remaining}, output.describe_queue(queued, remaining))
-    raise Exit(1 if any(row["state"] in ("skipped", "failed") for row in rows) else 0)
+    raise Exit(1 if any(row["state"] == "failed" for row in rows) else 0)
 
 
 @app.command(epilog="Example: birdclef status")

@@ -55,11 +55,15 @@ def fourier_filter(power_mf: Floats, keep: float) -> Floats:
     return np.maximum(scipy.fft.irfft(spectrum_mk, power_mf.shape[1]), quiet_m1)
 
 
-def background_sources(data: DataFolder) -> list[Path]:
-    """An even sample of the soundscapes that are neither in the test set nor used for validation."""
+def background_sources(data: DataFolder, for_validation: bool = False) -> list[Path]:
+    """An even sample of the soundscapes that are neither in the test set nor labelled.
+
+    Validation gets others than training does, if there are any.
+    """
     labelled = data.labelled_soundscapes()
-    paths = [path for name in data.competition.layout.soundscapes for path in list_audio(data.root / name)]
-    return evenly_spaced(sorted(set(paths) - set(labelled.paths if labelled else ())), BACKGROUND_FILES)
+    paths = {path for name in data.competition.layout.soundscapes for path in list_audio(data.root / name)}
+    trained = evenly_spaced(sorted(paths := paths - set(labelled.paths if labelled else ())), BACKGROUND_FILES)
+    return evenly_spaced(sorted(paths - set(trained)) or trained, BACKGROUND_FILES) if for_validation else trained
 
 
 def read_soundscape(path: Path, spec: MelSpec) -> Floats:

@@ -10,15 +10,15 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import solve_triangular
 from scipy.special import ndtr, ndtri, softmax
 
 from kit.plan.resampling import Reals
 
 SPREADS = 2.0 ** np.arange(-3, 5)  # that an effect may have, as multiples of its usual one
-USUAL_SETTING_EFFECT = 0.1  # about 0.02 AUC
-USUAL_SEED_EFFECT = 0.05
+SETTING_SEPARATION = 0.1  # the usual spread; about 0.02 AUC
+SEED_SEPARATION = 0.05
 USUAL_PUBLIC_NOISE = 0.01  # in AUC, of one run's public score against another's
 PUBLIC_LUCK = 0.75  # the share of the seeds' public variance that is taken not to recur in private
 BROKEN_DEVIATIONS = 3
@@ -78,9 +78,16 @@ def posterior(seen: Reals, fixed_nn: Reals, effects: Sequence[Reals]) -> tuple[R
     return mean, np.tensordot(chances, covariances, 1) + (chances * offsets.T) @ offsets
 
 
+def seem_broken(separations: Reals, noise: float) -> NDArray[np.bool_]:
+    """Nearer to chance than to the good runs, and far beyond the noise."""
+    good = max(np.quantile(separations, 0.75), separations.max() - 2 * noise)
+    return (separations < good / 2) & (separations < good - BROKEN_DEVIATIONS * noise)
+
+
 def public_noise(scores: Sequence[PublicScore]) -> float:
     """In AUC, from how far the seeds of a setting differ. The usual noise counts as two such differences."""
-    table = pd.DataFrame(scores, columns=["setting", "score"])
+    table = pd.DataFrame([(each.setting, each.score) for each in scores], columns=["setting", "score"])
+    table = table[~seem_broken(separation(table["score"]), SEED_SEPARATION)] if scores else table
     squares = ((table["score"] - table.groupby("setting")["score"].transform("mean")) ** 2).sum()
     freedom = len(table) - table["setting"].nunique()
     return math.sqrt((PUBLIC_LUCK * squares + 2 * USUAL_PUBLIC_NOISE**2) / (freedom + 2))
@@ -105,25 +112,24 @@ def believe(
         return None
     ids, names = zip(*judged, *((score.run_id, score.setting) for score in submitted), *runs, strict=True)
     same_setting, same_run, sources, values = alike(names), alike(ids), [], []
-    noise_nn = np.zeros_like(same_setting)
+    noise_nn, broken = np.zeros_like(same_setting), list[str]()
     if local and judged:
         own = slice(len(judged))
         noise_nn[own, own] = local.noise**2 * np.eye(len(judged)) + local.bias**2 * same_setting[own, own]
         values.append(np.array([local.separations[run_id] for run_id, _ in judged]))
         sources += ["local"] * len(judged)
-        # A run that is near chance, and far below the best, may well be broken. It is not drawn towards the others.
-        typical = np.quantile(values[0], 0.75)
-        is_broken = (values[0] < typical / 2) & (values[0] < typical - BROKEN_DEVIATIONS * local.noise)
-        noise_nn += same_run * np.isin(ids, np.array(ids[own])[is_broken])
+        broken += np.array(ids[own])[seem_broken(values[0], local.noise)].tolist()
     if submitted:
         own, aucs = slice(len(judged), len(judged) + len(submitted)), [score.score for score in submitted]
         slope = float(np.diff(separation(min(0.99, np.mean(aucs)) + np.array([0, 1e-4])))[0]) / 1e-4
         noise = public_noise(public)
-        noise_nn[own, own] += np.diag([slope**2 * max(noise**2, score.step**2 / 12) for score in submitted])
+        noise_nn[own, own] = np.diag([slope**2 * max(noise**2, score.step**2 / 12) for score in submitted])
         values.append(separation(aucs))
         sources += ["public"] * len(submitted)
+        broken += np.array(ids[own])[seem_broken(values[-1], slope * noise)].tolist()
+    noise_nn += same_run * np.isin(ids, broken)  # so that it neither is drawn towards the others, nor draws them
     levels_nn = alike([*sources, *[sources[0]] * len(runs)])  # each source has a level of its own
-    effects = [USUAL_SETTING_EFFECT**2 * same_setting, USUAL_SEED_EFFECT**2 * same_run]
+    effects = [SETTING_SEPARATION**2 * same_setting, SEED_SEPARATION**2 * same_run]
     lean_n, seen = values[0].mean() * np.array([accord.get(each, 0) for each in ids]), len(ids) - len(runs)
     surprises = np.concatenate([each - each.mean() for each in values]) - ACCORD_SLOPE * lean_n[:seen]
     mean, covariance = posterior(surprises, levels_nn + noise_nn + np.outer(lean_n, lean_n) * ACCORD_DOUBT**2, effects)

@@ -14,7 +14,12 @@ from kit.plan.design import Seat
 from kit.plan.machine import ask_capped_python
 from kit.plan.resampling import Reals
 from kit.plan.speed import Slowdown, Speed
+from kit.runtime.errors import KitError
 from kit.runtime.job import SCORING_SHARE
+
+
+class TooSlow(KitError):
+    """It does not fit the time, and nothing was spent."""
 
 
 class ModelCost(Document):

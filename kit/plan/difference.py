@@ -38,6 +38,8 @@ def compare_ensembles(paths: Sequence[Path], data: DataFolder, kind: EvidenceKin
     """Of two runs or plans."""
     trial, designs, plans = _try_ensembles(paths, data, kind)
     notes = _caveats(plans, trial.evidence)
+    if unjudged := [each.name for number, each in enumerate(trial.candidates) if number not in trial.evidence.scores]:
+        notes.append(f"Left out, since they trained on that audio: {', '.join(unjudged)}.")
     if all(path.is_dir() for path in paths) and len({each.setting for each in trial.candidates}) > 1:
         notes.append("This compares two runs. To tell their settings apart from their seeds, use `birdclef grid`.")
     return _difference(str(trial.evidence), trial.whole, trial.aucs(designs, trial.whole), notes)
@@ -54,8 +56,10 @@ def _try_ensembles(
             f"{data.root}: has no labelled audio that these runs did not train on. Add labelled soundscapes, or train "
             "with --set train.folds=5."
         )
-    if unjudged := [run.folder for number, run in enumerate(runs) if number not in evidence.scores]:
-        raise InputError(f"{unjudged[0]}: trained on the {evidence}. Add labelled soundscapes, or train it with folds.")
+    judged = {runs[number].folder.resolve() for number in evidence.scores}
+    for path, (_, own) in zip(paths, sides, strict=True):
+        if judged.isdisjoint(run.folder.resolve() for run in own):
+            raise InputError(f"{path}: trained on the {evidence}. Add labelled soundscapes, or train with folds.")
     candidates, numbers = as_candidates(runs, data.classes), {run.folder.resolve(): n for n, run in enumerate(runs)}
     designs = [
         Design(
@@ -117,6 +121,6 @@ def _caveats(plans: Sequence[Plan], evidence: Evidence) -> list[str]:
             notes.append("These soundscapes are joined clips, and say nothing of steps that use neighbouring windows.")
     if any(member.folds for member in members):
         notes.append("Runs are scored with all their folds.")
-    if any(plan.evidence and plan.guard_order == "listed" for plan in plans):
+    if any(str(plan.evidence).startswith(str(evidence)) for plan in plans):
         notes.append("A plan that was chosen on this evidence has a small head start.")
     return notes

@@ -30,6 +30,7 @@ class Evidence:
     truth_wc: NDArray[np.bool_]
     labelled_w: NDArray[np.bool_]
     scores: Mapping[int, Floats]  # by the run's number, for those that it can judge
+    first_folds: bool = False  # whether the scores are of each run's first fold alone
     is_continuous: bool = False  # whether a file's windows follow each other as the test's do
     shifted: Callable[[int], Floats] | None = None  # a run's pass half a window later
 
@@ -55,13 +56,14 @@ def from_tables(
 ) -> Evidence:
     """On the rows that every table has, in the first one's order, in which a file's rows are together."""
     rows = common_rows(list(tables.values()))
+    is_known_c = np.any([truth.columns.isin(table.columns) for table in tables.values()], axis=0)
     windows = pd.Series(rows.map(file_of)).value_counts(sort=False)
     return Evidence(
         kind,
         list(truth.columns),
         list(windows.index),
         windows.tolist(),
-        truth.reindex(rows, fill_value=0).to_numpy(bool),
+        truth.reindex(rows, fill_value=0).to_numpy(bool) & is_known_c,
         rows.isin(truth.index),
         {number: aligned(table, rows, truth.columns) for number, table in tables.items()},
     )

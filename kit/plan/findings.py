@@ -25,6 +25,8 @@ class RunFinding:
     share: float = 0.0
     models: str = ""
     alone_auc: float | None = None
+    public_score: float | None = None
+    believed_auc: float | None = None
     total_auc: float | None = None
     gain: Interval | None = None
 
@@ -49,7 +51,7 @@ def examine(planned: Planned) -> Findings:
     seats, total = design.seats, sum(seat.weight for seat in design.seats)
     others = [Seat(n, total / len(seats)) for n in range(len(search.candidates)) if n not in design.numbers]
     teams = [seats[:size] for size in range(1, len(seats) + 1)] + [(*seats, seat) for seat in others]
-    runs = []
+    runs, public = [], {each.run_id: each.score for each in search.public}
     for team in teams:
         seat, candidate = team[-1], search.candidates[team[-1].number]
         seconds, is_member = search.pricing.seconds(team), seat in seats
@@ -61,6 +63,8 @@ def examine(planned: Planned) -> Findings:
             total_seconds=seconds,
             alone_seconds=search.pricing.seconds([seat]),
             left_out=None if is_member else planned.choice.left_out.get(seat.number, "gives way to the shifted pass"),
+            public_score=public.get(candidate.run_id),
+            believed_auc=planned.choice.believed.get(seat.number),
             share=is_member * seat.weight / total,
             models=", ".join(folds + ["shifted"] * seat.shifted),
         )
@@ -82,15 +86,17 @@ def examine(planned: Planned) -> Findings:
 
 
 def _notes(planned: Planned) -> list[str]:
-    search, seats, notes = planned.search, planned.choice.design.seats, []
+    search, notes = planned.search, []
     if not search.trial:
         advice = "Runs are taken in the order given. To have them judged, add labelled soundscapes or train with folds."
         return [advice] if planned.plan.evidence and not search.public and len(search.candidates) > 1 else []
     evidence = search.trial.evidence
     if evidence.kind != "soundscapes":
         notes.append("Recordings are easier than the test's soundscapes, so the leaderboard's score will be lower.")
-    elif any(seat.folds < search.candidates[seat.number].folds for seat in seats):
-        notes.append("The scores are those of all folds, so they are a little high for the folds that fit.")
+    elif evidence.first_folds:
+        notes.append("Not all folds fit, so each run is judged by its first. Further folds add a little to that.")
     if unjudged := [each.name for number, each in enumerate(search.candidates) if number not in evidence.scores]:
-        notes.append(f"Not in these scores, since they trained on that audio: {', '.join(unjudged)}.")
+        notes.append(
+            f"Not judged, since they trained on that audio: {', '.join(unjudged)}. `birdclef queue` can score them."
+        )
     return notes

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class HeldOut:
 
     def mixed(self) -> Evidence | None:
         """A soundscape holds only recordings that, in each run, one and the same model has not heard."""
-        backgrounds = list(filter(has_sound, background_sources(self.data)))
+        backgrounds = list(filter(has_sound, background_sources(self.data, for_validation=True)))
         if not (backgrounds and self.recordings):
             return None
         groups: dict[tuple[int, ...], list[Recording]] = defaultdict(list)
@@ -87,16 +87,22 @@ def unheard_models(run: Run, recordings: Sequence[Recording], copy_of: Sequence[
     """For each recording that has one, a model of the run that trained neither on it nor on a copy."""
     if (table := read_scores(run.folder / FOLDS_FILE)) is None:
         return {}
-    listed: Mapping[str, int] = dict(zip(table.index, table["fold"].astype(int), strict=True))
-    by_id, folds_of = defaultdict[str, set[int]](set), defaultdict[int, set[int]](set)
-    for filename, fold in listed.items():
-        by_id[archive_id(filename)].add(fold)
+    by_name, folds_of = defaultdict[str, set[int]](set), defaultdict[int, set[int]](set)
+    for filename, fold in zip(table.index, table["fold"].astype(int), strict=True):
+        for name in (without_suffix(filename), archive_id(filename)):
+            by_name[name].add(fold)
+    by_name[""].clear()
     for recording, first in zip(recordings, copy_of, strict=True):
-        folds_of[first] |= {listed[recording.filename]} if recording.filename in listed else set()
-        folds_of[first] |= by_id[recording.archive_id] if recording.archive_id else set()
+        folds_of[first] |= by_name[without_suffix(recording.filename)] | by_name[recording.archive_id]
+    if not any(folds_of.values()):  # the files have been renamed, so there is no telling which it heard
+        return {}
     sole = {first: max(folds, default=0) for first, folds in folds_of.items() if len(folds) < 2}
     pairs = ((recording, sole.get(first, NEVER_HELD_OUT)) for recording, first in zip(recordings, copy_of, strict=True))
     return {recording: fold for recording, fold in pairs if fold != NEVER_HELD_OUT}
+
+
+def without_suffix(filename: str) -> str:
+    return filename.rpartition(".")[0] or filename
 
 
 def evenly_by_species(recordings: Sequence[Recording], count: int) -> list[Recording]:

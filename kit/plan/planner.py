@@ -10,24 +10,19 @@ from kit.data.folder import DataFolder
 from kit.data.taxa import read_taxa
 from kit.export.models import Precision
 from kit.plan.belief import PublicScore
-from kit.plan.cost import Pricing, usable_seconds
+from kit.plan.cost import Pricing, TooSlow, usable_seconds
 from kit.plan.design import Design, Seat, as_candidates
 from kit.plan.evidence import EvidenceKind
 from kit.plan.plan import Plan, PlanMember
 from kit.plan.post import Post
 from kit.plan.resampling import Interval
 from kit.plan.search import Choice, Search
-from kit.plan.sources import gather_evidence
+from kit.plan.sources import gather_evidence, required_evidence
 from kit.plan.tariff import Tariff
 from kit.plan.trial import Trial
-from kit.runtime.errors import KitError
 from kit.train.run import Run, comparable_aucs, open_runs, require_classes
 
 log = logging.getLogger(__name__)
-
-
-class NothingFits(KitError):
-    """Not even the cheapest run fits the budget."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,11 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
         else:
             _require_affordable(runs, search.pricing, wishes.budget_s)
             choice = search.choose(trial.whole if trial else None)
-        if tariff.confirm(choice.design.numbers):
+        lacks_folds = any(seat.folds < candidates[seat.number].folds for seat in choice.design.seats)
+        if trial and trial.evidence.kind == "soundscapes" and lacks_folds and not trial.evidence.first_folds:
+            # Judged on all its folds, a run would be credited with more than it can be given time for.
+            trial = Trial(required_evidence(runs, data, "soundscapes", first_folds=True), candidates, trial.taxa)
+        elif tariff.confirm(choice.design.numbers):
             break
     if search.pricing.seconds(choice.design.seats) > search.budget_s:
         log.warning("These runs do not fit the budget together. Without --all, the plan keeps those that do.")
@@ -78,10 +77,11 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
 
 
 def _require_affordable(runs: Sequence[Run], pricing: Pricing, budget_s: float) -> None:
-    seconds, cheapest = min((pricing.seconds([Seat(number)]), number) for number in range(len(runs)))
+    ranked = enumerate(comparable_aucs(runs))
+    seconds, _, cheapest = min((pricing.seconds([Seat(number)]), -(auc or 0), number) for number, auc in ranked)
     if seconds > usable_seconds(budget_s):
         fold = "one fold of " * (len(runs[cheapest].record.weights) > 1)
-        raise NothingFits(
+        raise TooSlow(
             f"No run fits a budget of {budget_s / 60:.3g} min. The cheapest is {fold}{runs[cheapest].folder}, which "
             f"takes {seconds / 60:.1f} min on Kaggle. Raise --budget to {math.ceil(seconds / usable_seconds(60))}m, "
             "or train a smaller model."
@@ -104,8 +104,10 @@ def _as_plan(
         for seat in design.seats
     ]
     sources = [str(search.trial.evidence)] if search.trial else []
+    if search.trial and (judged := len(search.trial.evidence.scores.keys() & design.numbers)) < len(members):
+        sources[0] += f", for {judged} of the {len(members)} members"
     if search.public:
-        sources.append(f"{len(search.public)} public scores of {len({s.setting for s in search.public})} settings")
+        sources.append(f"{len(search.public)} public score" + "s" * (len(search.public) > 1))
     return Plan(
         **design.post.post_settings(),
         members=members,

@@ -41,9 +41,11 @@ def read_scores(path: Path) -> pd.DataFrame | None:
     return table
 
 
-def soundscape_scores(run: Run, data: DataFolder, paths: Sequence[Path], shifted: bool = False) -> pd.DataFrame:
-    folds = tuple(range(len(run.record.weights)))
-    return computed_scores(run, data, list(map(file_stamp, paths)), lambda: {folds: paths}, shifted)
+def soundscape_scores(
+    run: Run, data: DataFolder, paths: Sequence[Path], first_fold: bool, shifted: bool = False
+) -> pd.DataFrame:
+    folds = tuple(range(1 if first_fold else len(run.record.weights)))
+    return computed_scores(run, data, [folds, *map(file_stamp, paths)], lambda: {folds: paths}, shifted)
 
 
 def computed_scores(

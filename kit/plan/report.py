@@ -18,11 +18,18 @@ from kit.plan.resampling import CONFIDENCE
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NAMED_POINTS = 12
 TITLE = "Ensemble plan"
-LEGEND = (
-    "The guard gives up the last member first. Gain and minutes are what a run adds to those above it, or if it is "
-    "left out, to the plan."
-)
+LEGEND = {
+    "AUC alone": "AUC alone is before post-processing.",
+    "Public": "Public is the middle of the range that the board's digits allow.",
+    "Shrunk": "Shrunk is a run's AUC once the noise is allowed for. A run that fits stays, unless it surely does harm.",
+    "Minutes": "Gain and minutes are what a run adds to those above it, or to the plan. The guard drops the last first.",
+}
+
+
+def legend(table: pd.DataFrame) -> list[str]:
+    return [line for column, line in LEGEND.items() if column in table and len(table) > 1]
 
 
 def summary_lines(plan: Plan, findings: Findings, budget_s: float) -> list[str]:
@@ -52,6 +59,8 @@ def run_table(findings: Findings) -> pd.DataFrame:
             "Weight": f"out: {run.left_out}" if run.left_out else f"{run.share:.0%}",
             "Precision": "" if run.left_out else ", ".join(filter(None, [run.precision, run.models])),
             "AUC alone": "" if run.alone_auc is None else f"{run.alone_auc:.4f}",
+            "Public": "" if run.public_score is None else f"{run.public_score:.4f}",
+            "Shrunk": "" if run.believed_auc is None else f"{run.believed_auc:.4f}",
             "Gain": gain or "",
             "Minutes": f"{run.added_seconds / 60:.1f}",
         }
@@ -61,7 +70,11 @@ def run_table(findings: Findings) -> pd.DataFrame:
 
 
 def describe_findings(plan: Plan, findings: Findings, budget_s: float) -> str:
-    blocks = [[render_table(run_table(findings))], decision_lines(findings), summary_lines(plan, findings, budget_s)]
+    blocks = [
+        [render_table(table := run_table(findings)), *legend(table)],
+        decision_lines(findings),
+        summary_lines(plan, findings, budget_s),
+    ]
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
@@ -78,7 +91,7 @@ def plan_page(plan: Plan, findings: Findings, budget_s: float) -> str:
     if judged := [run for run in findings.runs if run.total_auc is not None]:
         caption = "On all the evidence, which also chose the members, so the line is a little high."
         sections.append(Section("Score against minutes", [caption], _draw_scores(judged, budget_s)))
-    sections.append(Section("Gain and cost of each run", [LEGEND], table=run_table(findings)))
+    sections.append(Section("Gain and cost of each run", legend(table := run_table(findings)), table=table))
     if findings.decisions:
         sections.append(Section("Decisions", decision_lines(findings)))
     if findings.weakest:
@@ -97,7 +110,11 @@ def _draw_scores(runs: Sequence[RunFinding], budget_s: float) -> "Figure":
             axes.plot(
                 [run.alone_seconds / 60 for run in own], np.array([run.alone_auc for run in own]), marker, label=label
             )
-    axes.axvline(budget_s / 60, color="grey", linestyle=":", label="Budget")
+    for run in members[:NAMED_POINTS]:
+        point = run.total_seconds / 60, run.total_auc or 0
+        axes.annotate("+ " * (run is not members[0]) + Path(run.run).name, point, (4, 6), textcoords="offset points")
+    if budget_s < 2 * max(run.total_seconds for run in runs):
+        axes.axvline(budget_s / 60, color="grey", linestyle=":", label="Budget")
     axes.set(xlabel="Minutes on Kaggle", ylabel="Macro AUC", xlim=(0, None))
     axes.legend()
     return figure

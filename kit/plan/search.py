@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from kit.plan.belief import DRAWS, PublicScore, believe
-from kit.plan.cost import Pricing
+from kit.plan.belief import DRAWS, PublicScore, auc_of, believe
+from kit.plan.cost import Pricing, TooSlow
 from kit.plan.design import Candidate, Design, Seat
 from kit.plan.post import Post
 from kit.plan.resampling import Interval, Sample
@@ -16,7 +16,6 @@ from kit.plan.steps import PUBLISHED_SMOOTHING, challenge, list_steps
 from kit.plan.team import TeamModel
 from kit.plan.trial import Trial
 from kit.runtime.blend import percentiles
-from kit.runtime.errors import KitError
 
 FOLDS = 5
 HARMFUL = "too weak"
@@ -27,6 +26,7 @@ class Choice:
     design: Design
     left_out: dict[int, str] = field(default_factory=dict)  # why
     decisions: dict[str, str] = field(default_factory=dict)  # by step
+    believed: dict[int, float] = field(default_factory=dict)  # each run's AUC after shrinking
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,16 @@ class Search:
         smoothing = PUBLISHED_SMOOTHING if self.smoothing is None else self.smoothing
         choice = Choice(Design((), Post(smoothing=smoothing)))
         team, model = self._choose_team(sample, choice.left_out)
+        if model.is_informed:
+            choice.believed = {n: float(auc_of(model.quality_bm[0, n])) for n in self._affordable}
         choice.design = replace(choice.design, seats=self._with_folds(team))
         if not (self.trial and sample):
             return choice
-        dropped = [number for number, why in choice.left_out.items() if why == HARMFUL]
-        for step in list_steps(self.trial, sample, model, self._is_allowed, self.smoothing is None, dropped):
+        dropped = [number for number, why in choice.left_out.items() if why == HARMFUL and number not in team]
+        recalls = [self._with_folds([*team, *back]) for back in (dropped[-1:], dropped[::-1])]
+        for step in list_steps(self.trial, sample, model, len(team), self._is_allowed, self.smoothing is None, recalls):
             if step.obstacle:
-                choice.decisions[step.name] = f"as by default, and not judged, since {step.obstacle}"
+                choice.decisions[step.name] = f"the default, and not judged, since {step.obstacle}"
             elif rivals := [design for design in step.rivals(choice.design) if design != choice.design]:
                 choice.design, choice.decisions[step.name] = challenge(
                     self.trial, sample, choice.design, rivals, step.tries
@@ -64,6 +67,8 @@ class Search:
         for first in range(min(FOLDS, bundles)):
             rest = judge.sample(without=(held_out := range(first, bundles, FOLDS)))
             design, held_out_w = self.choose(rest).design, np.isin(judge.bundle_w, held_out)
+            if self.trial.evidence.scores.keys().isdisjoint(design.numbers):
+                return None
             # As percentiles, since the designs may differ in scale.
             scores_wc[held_out_w] = percentiles(self.trial.scores(design, rest))[held_out_w]
         return self.trial.whole.score_interval(self.trial.whole.aucs(judge.tally(scores_wc)))
@@ -96,14 +101,18 @@ class Search:
             return pruned([number for number in team if number != worst])
 
         team, model = pruned(self._affordable)
-        if model is blank:
+        if not model.is_informed:
             team = self._as_given(team)
         elif not self._fits([Seat(number) for number in team]):
             team = model.best_within(team, price, self.budget_s)
+            if not self._is_allowed(
+                [Seat(number) for number in team]
+            ):  # a weak run may be the cheap way to all classes
+                team = model.best_within(self._affordable, price, self.budget_s)
         if not self._is_allowed([Seat(number) for number in team]):
-            raise KitError("The runs that fit the budget together do not know every class. Raise --budget.")
+            raise TooSlow("The runs that fit the budget together do not know every class. Raise --budget.")
         left_out |= {n: "does not fit" for n in range(len(self.candidates)) if n not in team and n not in left_out}
-        return team if model is blank else model.in_order_of_value(team, price), model
+        return model.in_order_of_value(team, price) if model.is_informed else team, model
 
     @cached_property
     def _affordable(self) -> list[int]:

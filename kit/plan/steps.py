@@ -22,6 +22,8 @@ PRIORS = (0.2, 0.4)
 WEIGHT_STEPS = (0.5, 0.8)  # of the way from equal weights to the model's
 FITTED_TRIES = 10
 SMALLEST_TAXON = 5  # scored classes
+MOST_SHIFTED_WINDOWS = 20_000  # over all members, which have to score them again
+TOO_LONG = "scoring so many windows again would take long"
 LEAST_GAIN = 0.0005
 
 Allowed = Callable[[Sequence[Seat]], bool]
@@ -36,15 +38,22 @@ class Step:
 
 
 def list_steps(
-    trial: Trial, sample: Sample, model: TeamModel, is_allowed: Allowed, smoothing: bool, dropped: Sequence[int]
+    trial: Trial,
+    sample: Sample,
+    model: TeamModel,
+    members: int,
+    is_allowed: Allowed,
+    smoothing: bool,
+    recalls: Sequence[tuple[Seat, ...]],
 ) -> Iterator[Step]:
+    """`recalls` are the team with runs that the model dropped. The model may be wrong, so the labels get a say."""
     evidence = trial.evidence
     joined = None if evidence.is_continuous else "the labelled soundscapes are joined clips"
     placeless = None if len(set(map(site_and_hour, evidence.stems))) > 1 else "the files' names give no sites or hours"
     if evidence.kind != "soundscapes":
         joined = placeless = "that takes labelled soundscapes"
 
-    yield Step("runs left out", partial(recalled, dropped, is_allowed))
+    yield Step("runs left out", lambda now: [replace(now, seats=s) for s in dict.fromkeys(recalls) if is_allowed(s)])
     yield Step("weights", partial(reweighted, model), tries=FITTED_TRIES)
     yield Step("blend", lambda now: varied([{"blend": kind} for kind in BLENDS if len(now.seats) > 1], now))
     if smoothing:
@@ -54,7 +63,8 @@ def list_steps(
     yield Step("file-level boost", partial(varied, BOOSTS), joined)
     yield Step("site and hour prior", partial(varied, [{"prior": weight} for weight in PRIORS]), placeless)
     if evidence.shifted or joined:
-        yield Step("shifted pass", partial(shifted, is_allowed), joined)
+        is_large = members * len(evidence.truth_wc) > MOST_SHIFTED_WINDOWS
+        yield Step("shifted pass", partial(shifted, is_allowed), joined or (TOO_LONG if is_large else None))
 
 
 def challenge(trial: Trial, sample: Sample, holder: Design, rivals: Sequence[Design], tries: int) -> tuple[Design, str]:
@@ -63,21 +73,27 @@ def challenge(trial: Trial, sample: Sample, holder: Design, rivals: Sequence[Des
     gains, level = [aucs_b - held_b for aucs_b in others], 1 - (1 - CONFIDENCE) / (tries * len(rivals))
     needed = [max(LEAST_GAIN, sample.margin(gains_b, level)) for gains_b in gains]
     best = max(range(len(rivals)), key=lambda index: (gains[index][0] > needed[index], gains[index][0]))
-    if (gain := gains[best][0]) > needed[best]:
-        return rivals[best], f"changed, for a gain of {gain:.4f}"
-    if gain > 0:
-        return holder, f"as by default; the best change gains {gain:.4f}, and would need {min(1, needed[best]):.4f}"
-    return holder, "as by default; no change gains"
+    gain, change = gains[best][0], describe_change(holder, rivals[best])
+    if gain > needed[best]:
+        return rivals[best], f"{change}, which gains {gain:.4f}"
+    if gain >= LEAST_GAIN:
+        return holder, f"unchanged; {change} gains {gain:.4f}, which is within the noise of {min(1, needed[best]):.4f}"
+    return holder, "unchanged; nothing else gains"
+
+
+def describe_change(before: Design, after: Design) -> str:
+    if before.post != after.post:
+        old, new = (each.post.model_dump(mode="json") for each in (before, after))
+        return ", ".join(f"{key} = {value}" for key, value in new.items() if value != old[key]).replace("'", "")
+    if passes := sum(seat.shifted for seat in after.seats):
+        return f"a second pass for {passes} of {len(after.seats)}"
+    if added := len(after.seats) - len(before.seats):
+        return f"taking {added} back"
+    return " : ".join(f"{seat.weight:g}" for seat in after.seats)
 
 
 def varied(changes: Sequence[dict[str, Any]], now: Design) -> list[Design]:
     return [replace(now, post=Post(**now.post.post_settings() | change)) for change in changes]
-
-
-def recalled(dropped: Sequence[int], is_allowed: Allowed, now: Design) -> list[Design]:
-    """The model that dropped them may be wrong, so the labels get a say: on the last one to go, and on all."""
-    teams = dict.fromkeys((*now.seats, *map(Seat, back)) for back in (dropped[-1:], dropped[::-1]))
-    return [replace(now, seats=seats) for seats in teams if is_allowed(seats)]
 
 
 def reweighted(model: TeamModel, now: Design) -> list[Design]:

@@ -84,7 +84,7 @@ def costs_on_kaggle(exports: dict[Model, Path], data: DataFolder) -> dict[Model,
         gflops = measure().speed.gflops
         kept = {key: own for key, own in kept.items() if math.isclose(own.speed.gflops, gflops, rel_tol=SAME_SPEED)}
     if missing := [key for key in exports if key not in kept]:
-        log.info("Timing %d models", len(missing))
+        log.info("Timing the models")
         timings = measure([exports[key] for key in missing], audio, data.classes)
         for key, cost in zip(missing, timings.models, strict=True):
             kept[key] = Timings(speed=timings.speed, models=[cost])

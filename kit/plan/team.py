@@ -28,6 +28,10 @@ class TeamModel:
     known_km: NDArray[np.bool_]
     share_k: Reals
 
+    @property
+    def is_informed(self) -> bool:
+        return len(self.quality_bm) > 1
+
     def worth(self, weights_tm: Reals, draws: bool = False) -> Reals:
         """Each team's macro AUC (t, b); without `draws`, b is 1."""
         quality_bm, total_tb = self.quality_bm[: None if draws else 1], np.zeros(())
@@ -41,8 +45,8 @@ class TeamModel:
     def harmful(self, team: Sequence[int]) -> int | None:
         """The member that does most harm, among those that surely do some.
 
-        That is one which is worse than the rest and lowers the blend. It is also one that is not half as good: the
-        model sees little harm in its noise, but a mean of probabilities lets that drown the others' faint calls.
+        That is one which is worse than the rest and lowers the blend. It is also one that is not half as good as
+        the best: the model sees little harm in its noise, but a mean of probabilities lets that drown faint calls.
         """
         if len(team) < 2:
             return None
@@ -51,7 +55,7 @@ class TeamModel:
         harm_tb, own_bt = worth_tb[1:] - worth_tb[0], self.quality_bm[:, team]
         rest_bt = (own_bt.sum(axis=1, keepdims=True) - own_bt) / (len(team) - 1)
         is_needed_t = (self.known_km[:, team] & (self.known_km @ whole_m == 1)[:, None]).any(axis=0)
-        harms_bt = (own_bt < rest_bt) & ((harm_tb.T > 0) | (own_bt < rest_bt / 2))
+        harms_bt = (own_bt < rest_bt) & ((harm_tb.T > 0) | (own_bt < own_bt.max(axis=1, keepdims=True) / 2))
         is_sure_t = (harms_bt.mean(axis=0) >= SURE) & ~is_needed_t
         return team[int(np.where(is_sure_t, harm_tb[:, 0], -np.inf).argmax())] if is_sure_t.any() else None
 

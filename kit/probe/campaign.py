@@ -22,7 +22,7 @@ from kit.ship.notebook import with_signs
 
 CAMPAIGN_FILE = "campaign.json"
 BUILD_FOLDER = "build"
-PLOT_FILE = "report.png"
+PLOT_FILES = {"public": "report.png", "private": "report-private.png"}
 
 
 class CampaignRecord(Artefact):
@@ -62,19 +62,25 @@ class Campaign:
         }
         return sorted(by_tag.values(), key=lambda entry: entry.created)
 
+    def signs_of(self, entry: Entry) -> Sequence[int]:
+        probes = dict(zip(self.record.notebooks, self.record.signs, strict=True))
+        return probes.get(entry.notebook_sha256, [1] * len(self.record.groups))
+
+    def attempts(self, entries: Sequence[Entry]) -> list[list[Entry]]:
+        """For each submission, those that were spent on it. The plain build serves for all +1, unless it failed."""
+        spent = [entry for entry in entries if entry.is_spent and (entry.probe_of or entry.state != "failed")]
+        return [[entry for entry in spent if self.signs_of(entry) == signs] for signs in self.record.signs]
+
     def keep_entries(self, ledger: Ledger) -> None:
         for entry in self.entries(ledger):
             Ledger(self.folder).record(entry)
 
     @contextmanager
     def submission(self, number: int) -> Iterator[Build]:
-        """The build with only its notebook changed, or for the plain submission, as it is."""
+        """The build with only its notebook changed. Even with every sign +1, that makes it fail if it is cut short."""
         text = signed_notebook(self.build, self.record.groups, self.record.signs[number])
         if text_sha256(text) != self.record.notebooks[number]:
             raise KitError(f"{self.folder}: has been changed since it was planned. Restore it, or plan a new campaign.")
-        if self.record.notebooks[number] == self.record.notebook_sha256:
-            yield self.build
-            return
         with tempfile.TemporaryDirectory(prefix="birdclef-") as scratch:
             copy_build(self.build, folder := Path(scratch))
             write_text(folder / NOTEBOOK_FILE, text)
@@ -85,9 +91,8 @@ class Campaign:
 
 
 def signed_notebook(build: Build, groups: Groups, signs: Sequence[int]) -> str:
-    text = build.notebook.read_bytes().decode()
     by_class = {name: sign for own, sign in zip(groups.values(), signs, strict=True) for name in own}
-    return text if min(signs) == 1 else with_signs(text, by_class)
+    return with_signs(build.notebook.read_bytes().decode(), by_class)
 
 
 def text_sha256(text: str) -> str:
@@ -115,7 +120,11 @@ def write_campaign(
             return earlier
         if any(entry.probe_of for entry in earlier.entries(ledger)):
             raise InputError(f"{out}: holds another campaign, which has begun. Choose another --out.")
-    own = (CAMPAIGN_FILE, BUILD_FOLDER, PLOT_FILE, Ledger(out).folder.name) if (out / CAMPAIGN_FILE).is_file() else ()
+    own = (
+        (CAMPAIGN_FILE, BUILD_FOLDER, *PLOT_FILES.values(), Ledger(out).folder.name)
+        if (out / CAMPAIGN_FILE).is_file()
+        else ()
+    )
     if out.is_file() or any(path.name not in (*own, ".DS_Store") for path in out.glob("*")):
         raise InputError(f"{out}: holds other files than a campaign's. Choose a new or empty folder for --out.")
     with staged_folder(out) as draft:

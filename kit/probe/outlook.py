@@ -3,17 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from kit.data.folder import DataFolder
+from kit.plan.cost import TooSlow
 from kit.probe.campaign import Campaign, write_campaign
 from kit.probe.groups import Groups
 from kit.probe.solving import USUAL_ABSENT, rounding_errors, share_scale
 from kit.probe.weighing import Method, choose_signs
-from kit.runtime.errors import InputError, KitError
+from kit.runtime.errors import InputError
 from kit.ship.build import Build
 from kit.ship.dry_run import project_rehearsed
-from kit.ship.ledger import Entry, Ledger
+from kit.ship.ledger import Entry, Ledger, on_latest_board
 from kit.ship.public import scored_entries
 
 ROOMY_SHARE = 0.85  # of the time limit
@@ -34,8 +36,9 @@ class GroupOutlook:
 class Outlook:
     submissions: int
     reused: int
-    days: int
+    days: int  # with today
     decimals: int
+    absent: float
     groups: list[GroupOutlook]
 
 
@@ -51,7 +54,7 @@ def require_room(build: Build, data: DataFolder, ledger: Ledger) -> None:
     """A probe fails where an ordinary submission would drop a member, so it needs more time to spare."""
     seconds, minutes = project_rehearsed(build, data, ledger.state).seconds, build.record.competition.limit_minutes
     if seconds / 60 > ROOMY_SHARE * minutes:
-        raise KitError(
+        raise TooSlow(
             f"{build.folder}: would take {seconds / 60:.1f} of {minutes:g} min, and a probe that runs late fails. "
             f"Probe a build that takes at most {ROOMY_SHARE * minutes:.0f} min: "
             f"plan it with --budget {0.8 * minutes:.0f}m."
@@ -66,26 +69,31 @@ def plan_campaign(
     return write_campaign(build, groups, signs, data.root, out, ledger)
 
 
-def look_ahead(campaign: Campaign, ledger: Ledger, leaderboard: str) -> Outlook:
+def look_ahead(campaign: Campaign, ledger: Ledger, leaderboard: str, absent: float | None) -> Outlook:
+    absent = USUAL_ABSENT if absent is None else absent
     competition, record, sizes = campaign.build.record.competition, campaign.record, campaign.sizes
-    own = [entry for entry in campaign.entries(ledger) if entry.leaderboard == leaderboard]
-    reused = len(
-        {entry.notebook_sha256 for entry in own if entry.state in ("pending", "scored")} & set(record.notebooks)
-    )
+    own = on_latest_board(campaign.entries(ledger), leaderboard)
+    reused = sum(any(entry.state != "failed" for entry in spent) for spent in campaign.attempts(own))
+    today = [
+        e
+        for e in ledger.entries()
+        if e.competition == competition.slug and e.created.date() == datetime.now(UTC).date()
+    ]
+    used = min(competition.daily_submissions, sum(entry.is_spent for entry in on_latest_board(today, leaderboard)))
     latest = scored_entries(ledger, leaderboard, competition.slug)[-1:]
     step = latest[0].verdict.score_range()[1] if latest else 10.0**-competition.score_decimals
     excess, groups = _plain_excess(own, record.notebook_sha256), []
     for name, size, error in zip(
         record.groups, sizes, rounding_errors(record.signs, sizes, step).tolist(), strict=True
     ):
-        scale = share_scale(size, sum(sizes), USUAL_ABSENT)
+        scale = share_scale(size, sum(sizes), absent)
         share_error = excess * (scale.high - scale.low) / 2 / scale.value
-        may_vanish = USUAL_ABSENT**size > 0.05
+        may_vanish = absent**size > 0.05
         groups.append(
             GroupOutlook(name, size, error, share_error, may_vanish or 2 * error + share_error > WIDEST_USEFUL)
         )
-    days = math.ceil((len(record.signs) - reused) / competition.daily_submissions)
-    return Outlook(len(record.signs), reused, days, round(-math.log10(step)), groups)
+    days = math.ceil((used + len(record.signs) - reused) / competition.daily_submissions) * (reused < len(record.signs))
+    return Outlook(len(record.signs), reused, days, round(-math.log10(step)), absent, groups)
 
 
 def _plain_excess(entries: Sequence[Entry], notebook_sha256: str) -> float:

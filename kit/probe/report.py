@@ -12,10 +12,15 @@ from kit.data.pictures import new_figure
 from kit.plan.resampling import CONFIDENCE, Interval
 from kit.probe.outlook import Outlook
 from kit.probe.results import UNMEASURED, GroupChange, Results
-from kit.probe.solving import USUAL_ABSENT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+SMALL_ADVICE = (
+    "A group that is too small gets a wide interval for its AUC, so merge it with another. Its contribution is still "
+    "measured, which is all that `probe compare` needs."
+)
 
 
 def describe_outlook(outlook: Outlook) -> str:
@@ -33,7 +38,8 @@ def describe_outlook(outlook: Outlook) -> str:
         render_table(pd.DataFrame(rows, columns=["Group", "Species", "Rounding", "Unscored classes", ""])),
         "",
         f"Rounding is the standard error of an AUC at {outlook.decimals} decimals, and more submissions lower it. They "
-        f"do not lower the other, which allows for up to {USUAL_ABSENT:.0%} of the classes being unscored.",
+        f"do not lower the other, which allows for up to {outlook.absent:.0%} of the classes being unscored.",
+        *[SMALL_ADVICE] * any(group.too_small for group in outlook.groups),
         f"Submissions: {outlook.submissions}, of which the ledger has {outlook.reused}. Days: {outlook.days}.",
     ]
     return "\n".join(lines)
@@ -54,8 +60,8 @@ def describe_results(results: Results) -> str:
     ]
     columns = ["Group", "Species", "AUC", f"{CONFIDENCE:.0%} interval", "Contribution", "Hard bounds", ""]
     progress = f"{results.scored} of {results.submissions} submissions are scored"
-    if results.decimals is not None:
-        progress += f" on the {results.leaderboard} leaderboard, to {results.decimals} decimals"
+    if results.board:
+        progress += f" on the {results.board[0]} leaderboard, to {results.decimals} decimals"
     total = [] if results.recombined is None else [f"0.5 and the contributions add up to {results.recombined:.4f}."]
     return "\n".join(
         [render_table(pd.DataFrame(rows, columns=columns)), "", f"{progress}.", *total, assumption(results)]
@@ -67,22 +73,17 @@ def assumption(results: Results) -> str:
     return (
         f"The AUCs are the {results.part} part's. Their intervals assume that "
         f"{unscored if results.absent else 'every class is scored'}; the hard bounds assume nothing of that."
+        + " Both assume that the guard did not cut the build's own submission short."
+        * results.reuses_plain
     )
 
 
 def describe_changes(changes: Sequence[GroupChange], results: Results) -> str:
-    rows = [
-        (
-            c.name,
-            c.species,
-            f"{c.before.value:.3f}",
-            f"{c.after.value:.3f}",
-            f"{c.change.value:+.3f}",
-            _span(c.change, "+"),
-            c.verdict,
-        )
-        for c in changes
-    ]
+    def figures(change: GroupChange) -> list[str]:
+        values = [f"{change.before.value:.3f}", f"{change.after.value:.3f}", f"{change.change.value:+.3f}"]
+        return ["?"] * 3 if change.verdict == UNMEASURED else values
+
+    rows = [(c.name, c.species, *figures(c), _span(c.change, "+"), c.verdict) for c in changes]
     columns = ["Group", "Species", "Before", "After", "Change", f"{CONFIDENCE:.0%} interval", ""]
     return "\n".join([render_table(pd.DataFrame(rows, columns=columns)), "", assumption(results)])
 
@@ -107,17 +108,23 @@ def change_values(change: GroupChange) -> dict[str, Any]:
 
 
 def draw_results(results: Results) -> "Figure":
-    names = [group.name + (f" ({group.note})" if group.note else "") for group in results.groups]
-    return _draw(names, {"AUC": [group.auc for group in results.groups]})
+    names = [_label(group.name, group.species, group.note) for group in results.groups]
+    return _draw(results, names, {"AUC": [group.auc for group in results.groups]})
 
 
-def draw_changes(changes: Sequence[GroupChange]) -> "Figure":
+def draw_changes(changes: Sequence[GroupChange], results: Results) -> "Figure":
     return _draw(
-        [c.name for c in changes], {"Before": [c.before for c in changes], "After": [c.after for c in changes]}
+        results,
+        [_label(c.name, c.species, c.verdict) for c in changes],
+        {"Before": [c.before for c in changes], "After": [c.after for c in changes]},
     )
 
 
-def _draw(names: Sequence[str], series: Mapping[str, Sequence[Interval]]) -> "Figure":
+def _label(name: str, species: int, note: str | None) -> str:
+    return f"{name} ({species} species{f'; {note}' if note else ''})"
+
+
+def _draw(results: Results, names: Sequence[str], series: Mapping[str, Sequence[Interval]]) -> "Figure":
     axes, places = (figure := new_figure(7, 1.5 + 0.35 * len(names))).subplots(), np.arange(len(names))
     for number, (label, aucs) in enumerate(series.items()):
         value, low, high = np.transpose([(auc.value, auc.low, auc.high) for auc in aucs])
@@ -125,7 +132,9 @@ def _draw(names: Sequence[str], series: Mapping[str, Sequence[Interval]]) -> "Fi
         axes.errorbar(value, places + offset, xerr=[value - low, high - value], fmt="o", capsize=3, label=label)
     axes.axvline(0.5, color="grey", linestyle=":")
     axes.set_yticks(places, names)
-    axes.set(xlabel=f"AUC, with its {CONFIDENCE:.0%} interval", ylim=(len(names) - 0.5, -0.5))
+    axes.set(
+        xlabel=f"AUC on the {results.part} part, with its {CONFIDENCE:.0%} interval", ylim=(len(names) - 0.5, -0.5)
+    )
     if len(series) > 1:
         figure.legend(loc="outside upper center", ncols=len(series))
     return figure

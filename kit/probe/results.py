@@ -18,7 +18,7 @@ from kit.probe.solving import (
 )
 from kit.runtime.errors import InputError, KitError
 from kit.ship.leaderboard import Part
-from kit.ship.ledger import Entry, Ledger
+from kit.ship.ledger import Entry, Ledger, on_latest_board
 
 UNMEASURED = "not measured yet"
 SILENT = "absent or no signal"
@@ -35,10 +35,10 @@ class GroupResult:
 
 @dataclass(frozen=True)
 class Results:
-    leaderboard: str | None
-    account: str | None
+    board: tuple[str, ...] | None
     part: Part
     scored: int
+    reuses_plain: bool
     submissions: int
     decimals: int | None
     absent: float
@@ -63,22 +63,19 @@ def read_results(
     """Of one board: that of the latest probe, unless one is named."""
     absent = USUAL_ABSENT if absent is None else absent
     record, entries = campaign.record, [e for e in campaign.entries(ledger) if e.state == "scored"]
-    entries = sorted((e for e in entries if leaderboard in (None, e.leaderboard)), key=lambda e: bool(e.probe_of))
-    name, account = (entries[-1].leaderboard, entries[-1].account) if entries else (leaderboard, None)
-    entries = [e for e in entries if e.leaderboard == name and (name != "local" or e.account == account)]
+    entries = on_latest_board(sorted(entries, key=lambda entry: bool(entry.probe_of)), leaderboard)
     if entries and not (entries := [entry for entry in entries if entry.verdict.score(part)]):
         raise InputError(f"{campaign.folder}: the ledger has no private scores for it. Leave out --private.")
 
-    signs = {record.notebook_sha256: [1] * len(record.groups)} | dict(zip(record.notebooks, record.signs, strict=True))
-    readings = [Reading(signs[entry.notebook_sha256], *entry.verdict.score_range(part)) for entry in entries]
+    readings = [Reading(campaign.signs_of(entry), *entry.verdict.score_range(part)) for entry in entries]
     if (groups := solve_groups(readings, dict(zip(record.groups, campaign.sizes, strict=True)), absent)) is None:
         raise KitError(_describe_contradiction(campaign, entries, readings))
     is_whole = all(group.note != UNMEASURED for group in groups)
     return Results(
-        leaderboard=name,
-        account=account,
+        board=entries[-1].board if entries else None,
         part=part,
-        scored=len({entry.notebook_sha256 for entry in entries} & set(record.notebooks)),
+        scored=sum(map(bool, campaign.attempts(entries))),
+        reuses_plain=any(not entry.probe_of for entry in entries),
         submissions=len(record.notebooks),
         decimals=round(-np.log10(max(reading.step for reading in readings))) if readings else None,
         absent=absent,
@@ -120,8 +117,7 @@ def compare_results(campaigns: Sequence[Campaign], before: Results, after: Resul
     first, second = ({frozenset(own): name for name, own in each.record.groups.items()} for each in campaigns)
     if first.keys() != second.keys():
         raise InputError(f"{campaigns[1].folder}: has other groups than {campaigns[0].folder}. Plan both from one CSV.")
-    boards = {(r.leaderboard, r.account if r.leaderboard == "local" else None) for r in (before, after) if r.scored}
-    if len(boards) > 1:
+    if before.board and after.board and before.board != after.board:
         raise InputError(f"{campaigns[1].folder}: was scored on another leaderboard. Name one with --leaderboard.")
     later, changes = {group.name: group for group in after.groups}, []
     for classes, old in zip(first, before.groups, strict=True):
@@ -129,6 +125,7 @@ def compare_results(campaigns: Sequence[Campaign], before: Results, after: Resul
         gap = Interval(now.value - was.value, now.low - was.high, now.high - was.low)
         change = scaled(gap, share_scale(old.species, sum(campaigns[0].sizes), before.absent), 0, (-1, 1))
         verdict = "better" if gap.low > 0 else "worse" if gap.high < 0 else "cannot tell"
+        verdict = UNMEASURED if UNMEASURED in (old.note, new.note) else verdict
         ratio = now.value / was.value if old.note is None and new.note != UNMEASURED else None
         changes.append(GroupChange(old.name, old.species, old.auc, new.auc, change, ratio, verdict))
     return changes

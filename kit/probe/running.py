@@ -32,12 +32,8 @@ def run_campaign(
     require_probeable(campaign.build, data)
 
     def attempts(wait: bool = False) -> list[list[Entry]]:
-        """For each submission, those that were spent on it."""
         own = [e for e in campaign.entries(ledger) if (e.leaderboard, e.account) == (board.name, board.account)]
-        spent = [
-            e for e in (refresh(e, board, ledger, wait) for e in own) if e.state in ("pending", "scored", "failed")
-        ]
-        return [[entry for entry in spent if entry.notebook_sha256 == each] for each in campaign.record.notebooks]
+        return campaign.attempts([refresh(entry, board, ledger, wait) for entry in own])
 
     with exclusively(f"running {campaign.folder.resolve()}"):
         try:

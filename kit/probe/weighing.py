@@ -32,7 +32,7 @@ def choose_signs(sizes: Sequence[int], submissions: int | None, method: Method) 
     if count > useful:
         raise InputError(
             f"--submissions {count}: after {useful}, another would only repeat or reverse an earlier one of these "
-            f"{groups} groups, and add nothing. Lower it to {useful}, or make more groups."
+            f"{groups} groups, and add nothing. Lower it to {useful}, or make more groups with --edges or a CSV."
         )
     if method == "masks":
         return np.vstack([np.ones(groups), np.eye(groups)])[-count:].astype(int).tolist()

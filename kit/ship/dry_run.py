@@ -7,9 +7,9 @@ from pathlib import Path
 from kit.data.documents import Artefact, read_json, write_json
 from kit.data.folder import DataFolder
 from kit.data.resources import STATE_FOLDER
-from kit.plan.cost import fits, measure, project
+from kit.plan.cost import TooSlow, fits, measure, project
 from kit.plan.speed import Slowdown, Speed, kaggle_slowdown
-from kit.runtime.errors import InputError, KitError
+from kit.runtime.errors import InputError
 from kit.ship.build import Build
 from kit.ship.execute import execute_notebook
 
@@ -92,7 +92,7 @@ def project_rehearsed(build: Build, data: DataFolder, state: Path) -> Projection
     if _record_path(build, state).is_file() and not (earlier := project_recorded(build, state)).failure:
         return earlier
     if (result := dry_run(build, data, state=state)).degraded:
-        raise KitError(f"{result.failure} Nothing was submitted.")
+        raise TooSlow(f"{result.failure} Nothing was submitted.")
     return project_recorded(build, state)
 
 

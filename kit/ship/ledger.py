@@ -1,5 +1,6 @@
 """The ledger: one file for each submission, written before the step that cannot be repeated."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -26,6 +27,21 @@ class Entry(Artefact, Post):
     made_before: int | None = None  # the board's count of the team's submissions just before this one
     reference: str | None = None
     verdict: Verdict = Verdict()
+
+    @property
+    def is_spent(self) -> bool:
+        return self.state in ("pending", "scored", "failed")
+
+    @property
+    def board(self) -> tuple[str, ...]:
+        """Scores compare within one. Kaggle's is the same for every account, and each solution has a local one."""
+        return self.leaderboard, self.competition, *[self.account] * (self.leaderboard == "local")
+
+
+def on_latest_board(entries: Sequence[Entry], leaderboard: str | None) -> list[Entry]:
+    """Those on the board of the last entry, or of the last with this leaderboard."""
+    named = [entry for entry in entries if leaderboard in (None, entry.leaderboard)]
+    return [entry for entry in named if entry.board == named[-1].board]
 
 
 class Ledger:

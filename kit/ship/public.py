@@ -16,11 +16,11 @@ from scipy.special import ndtr, ndtri
 from kit.plan.belief import PublicScore, posterior, public_noise
 from kit.plan.resampling import CONFIDENCE, Interval, Reals
 from kit.ship.build import BuiltMember
-from kit.ship.ledger import Entry, Ledger
+from kit.ship.ledger import Entry, Ledger, on_latest_board
 
 OWN_LUCK = 0.1  # of a run's variance: what weights and post-processing add
-USUAL_SETTING_EFFECT = 0.02
-USUAL_OWN_EFFECT = 0.005
+SETTING_AUC = 0.02  # the usual spread
+OWN_AUC = 0.005
 BLENDING_GAIN = 0.01  # expected of very many runs over one, give or take as much
 
 
@@ -32,12 +32,9 @@ class Standing:
 
 
 def scored_entries(ledger: Ledger, leaderboard: str, competition: str) -> list[Entry]:
-    """Each notebook's latest, but no probe. Each solution has its own local leaderboard; the latest counts."""
-    wanted = (leaderboard, competition, "scored")
-    entries = [entry for entry in ledger.entries() if (entry.leaderboard, entry.competition, entry.state) == wanted]
-    entries = [entry for entry in entries if not entry.probe_of]
-    on_one_board = [entry for entry in entries if leaderboard != "local" or entry.account == entries[-1].account]
-    return list({entry.notebook_sha256: entry for entry in on_one_board}.values())
+    """Each notebook's latest, but no probe."""
+    entries = [e for e in ledger.entries() if (e.competition, e.state, e.probe_of) == (competition, "scored", None)]
+    return list({entry.notebook_sha256: entry for entry in on_latest_board(entries, leaderboard)}.values())
 
 
 def lone_run(entry: Entry) -> str | None:
@@ -80,8 +77,8 @@ def rank_for_finals(entries: Sequence[Entry], public_share: float) -> list[Stand
     fixed = twice(1 + BLENDING_GAIN**2 * np.outer(mixed_n, mixed_n))
     fixed[: len(entries), : len(entries)] += luck_nn + np.diag(step_n**2 / 12)
     effects = [
-        twice(USUAL_SETTING_EFFECT**2 * _overlap(entries, lambda member: member.setting or _run_of(member))),
-        twice(USUAL_OWN_EFFECT**2 * (runs_nn + np.eye(len(entries))) / 2),
+        twice(SETTING_AUC**2 * _overlap(entries, lambda member: member.setting or _run_of(member))),
+        twice(OWN_AUC**2 * (runs_nn + np.eye(len(entries))) / 2),
     ]
     shift_n, doubt_nn = posterior(low_n + step_n / 2 - prior_n, fixed, effects)
     mean_n, private_nn = prior_n + shift_n, doubt_nn + luck_nn * public_share / (1 - public_share)

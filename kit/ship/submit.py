@@ -10,6 +10,7 @@ from kit.data.documents import fingerprint, read_json, write_json
 from kit.data.folder import DataFolder
 from kit.data.resources import cache_folder
 from kit.data.staging import exclusively
+from kit.plan.cost import TooSlow
 from kit.runtime.errors import KitError
 from kit.ship.build import Build, open_build, snapshot
 from kit.ship.dry_run import Projection, project_recorded, project_rehearsed
@@ -107,7 +108,7 @@ class Attempt:
         for entry in entries:
             if entry.tag in self.superseded:
                 return None
-            if entry.state in ("pending", "scored", "failed"):
+            if entry.is_spent:
                 return entry
             if entry.state == "sending" and (
                 reference := self.board.await_listing(entry.tag, entry.created, entry.made_before)
@@ -162,4 +163,4 @@ class Attempt:
 
 def _require_fit(projection: Projection) -> None:
     if projection.failure:
-        raise KitError(f"{projection.failure} Nothing was submitted.")
+        raise TooSlow(f"{projection.failure} Nothing was submitted.")

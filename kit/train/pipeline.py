@@ -26,6 +26,7 @@ from kit.train.material import Material, gather_material
 from kit.train.model import TileModel, load_model
 from kit.train.recipe import Recipe
 from kit.train.run import (
+    FIRST_FOLD_FILE,
     FOLDS_FILE,
     OUT_OF_FOLD_FILE,
     RUN_FILE,
@@ -117,8 +118,11 @@ def _validate(
     """The folds' mean on the labelled soundscapes, and each fold on its held-out recordings. The scores are kept."""
     classes, metrics = material.data.classes, {}
     if labelled:
-        files = track(score_files(labelled.paths, members), "Validating", len(labelled.paths))
+        files = list(track(score_files(labelled.paths, members), "Validating", len(labelled.paths)))
         write_table(table := score_table(files, members, classes), out / SOUNDSCAPES_FILE)
+        if len(members) > 1:
+            first = (replace(file, scores={0: file.scores[0]}) for file in files if 0 in file.scores)
+            write_table(score_table(first, members, classes), out / FIRST_FOLD_FILE)
         if (unscored := labelled.truth.index.difference(table.index)).size:
             log.warning("%d labelled windows have no readable audio, such as %s", unscored.size, unscored[0])
         metrics["soundscape_auc"] = soundscape_auc(table, labelled)

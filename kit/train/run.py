@@ -16,6 +16,7 @@ from kit.train.recipe import Recipe
 RUN_FILE = "run.json"
 RECIPE_FILE = "recipe.toml"
 SOUNDSCAPES_FILE = "soundscapes.csv"
+FIRST_FOLD_FILE = "soundscapes-0.csv"
 FOLDS_FILE = "folds.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
 INPUTS_FILE = "unfinished.txt"
