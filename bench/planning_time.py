@@ -3,7 +3,7 @@
     python -m bench.planning_time WORK
 
 The runs are copies of one barely trained model, with made-up validation scores, and all fit the budget, which is the
-most work. The first command exports them and times one. The later ones are what the figure is about.
+most work. The first command exports and times one of them. The later ones are what the figure is about.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """A competition folder: its classes and its soundscapes."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -9,12 +10,16 @@ import pandas as pd
 
 from kit.data.competition import Competition
 from kit.data.tables import read_table
-from kit.runtime.agreement import split_audio
+from kit.runtime.agreement import evenly_spaced, split_audio
 from kit.runtime.audio import count_samples, count_windows, has_sound, list_audio
 from kit.runtime.errors import InputError
 from kit.runtime.files import file_sha256
 from kit.runtime.mounts import rehearsal_audio
 from kit.runtime.rows import row_ids, row_stem
+
+log = logging.getLogger(__name__)
+
+INT8_LABELLED_FILES = 24
 
 
 @dataclass(frozen=True)
@@ -66,13 +71,28 @@ class DataFolder:
     def int8_audio_hashes(self) -> list[str]:
         return [file_sha256(path) for paths in self.int8_audio for path in paths]
 
+    @cached_property
+    def int8_labels(self) -> LabelledSoundscapes:
+        """Some of the labelled soundscapes that calibration does not hear; perhaps none."""
+        try:
+            labelled = self.labelled_soundscapes()
+        except InputError as error:
+            log.warning("Judging INT8 without labels. %s", error)
+            labelled = None
+        if labelled is None:
+            return LabelledSoundscapes([], pd.DataFrame(columns=self.classes))
+        paths = evenly_spaced([path for path in labelled.paths if path not in self.int8_audio[0]], INT8_LABELLED_FILES)
+        stems = {path.stem for path in paths}
+        return LabelledSoundscapes(paths, labelled.truth.loc[[row_stem(row) in stems for row in labelled.truth.index]])
+
     def labelled_soundscapes(self) -> LabelledSoundscapes | None:
         layout = self.competition.layout
         labels_path, folder = self.root / layout.soundscape_labels, self.root / layout.labelled_soundscapes
         if not labels_path.is_file():
             return None
         labels = read_table(labels_path, ["row_id", "birds"]).set_index("row_id")["birds"]
-        heard = labels.str.get_dummies(" ").groupby("row_id", sort=False).max()
+        names = labels.str.split(" ").explode()
+        heard = pd.get_dummies(names, dtype=int).groupby("row_id", sort=False).max()
         stems = {row_stem(row) for row in heard.index}
         paths = [path for path in list_audio(folder) if path.stem in stems]
         rows = {row for path in paths for row in row_ids(path, count_windows(count_samples(path)))}

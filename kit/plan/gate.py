@@ -1,29 +1,22 @@
 """The gate: whether a run keeps its score in INT8."""
 
-import logging
 import math
 from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-import pandas as pd
-
 from kit.data.documents import Document, fingerprint, read_json, write_json
-from kit.data.folder import DataFolder, LabelledSoundscapes
+from kit.data.folder import DataFolder
 from kit.data.resources import source_hashes
 from kit.data.staging import cached_folder
 from kit.export.models import Int8Refused, export_run
 from kit.plan.machine import ask_capped_python, kaggle_machine
-from kit.runtime.agreement import MAX_AUC_LOSS, evenly_spaced
-from kit.runtime.errors import InputError, KitError
+from kit.runtime.agreement import MAX_AUC_LOSS
+from kit.runtime.errors import KitError
 from kit.runtime.files import file_sha256
-from kit.runtime.rows import row_stem
 from kit.train.run import Run
 
-log = logging.getLogger(__name__)
-
-LABELLED_FILES = 24
 AUDITION_FILE = "audition.json"
 
 
@@ -48,7 +41,7 @@ class Audition(Document):
 
 def pass_gate(run: Run, data: DataFolder) -> list[Audition]:
     """The audition of each of the run's models. Raises unless all keep their score."""
-    labelled, auditions = _unheard_labels(data), []
+    labelled, auditions = data.int8_labels, []
     truth = labelled.truth.loc[:, labelled.truth.columns.isin(run.record.classes)]
     request = {"audio": data.int8_audio[1], "labelled": labelled.paths, "truth": truth.to_dict("split")}
     evidence = request["truth"], [file_sha256(path) for path in labelled.paths]
@@ -60,20 +53,6 @@ def pass_gate(run: Run, data: DataFolder) -> list[Audition]:
         if fault := auditions[-1].fault:
             raise Int8Refused(fault)
     return auditions
-
-
-def _unheard_labels(data: DataFolder) -> LabelledSoundscapes:
-    """Some of the labelled soundscapes that calibration did not hear; perhaps none."""
-    try:
-        labelled = data.labelled_soundscapes()
-    except InputError as error:
-        log.warning("Judging INT8 without labels. %s", error)
-        labelled = None
-    if labelled is None:
-        return LabelledSoundscapes([], pd.DataFrame(columns=data.classes))
-    paths = evenly_spaced([path for path in labelled.paths if path not in data.int8_audio[0]], LABELLED_FILES)
-    stems = {path.stem for path in paths}
-    return LabelledSoundscapes(paths, labelled.truth.loc[[row_stem(row) in stems for row in labelled.truth.index]])
 
 
 def _audition(request: dict[str, Any], folder: Path) -> None:

@@ -88,9 +88,9 @@ def resolve_post(post: Post, data: DataFolder, source: object) -> ResolvedPost:
 def count_sites(stems: Sequence[str], rows_f: NDArray[np.integer[Any]], heard_fc: pd.DataFrame) -> list[SiteCount]:
     """From each file's number of labelled windows, and of those that hold each class."""
     places, counts = np.array([site_and_hour(stem) for stem in stems]).reshape(-1, 2), []
+    classes, totals_fc = heard_fc.columns.tolist(), heard_fc.to_numpy()
     for site, hour in np.unique(places, axis=0).tolist():
-        own_f = (places == (site, hour)).all(axis=1)
-        heard_c = heard_fc.to_numpy()[own_f].sum(axis=0).tolist()
-        heard = {name: count for name, count in zip(heard_fc.columns, heard_c, strict=True) if count}
+        heard_c = totals_fc[own_f := (places == (site, hour)).all(axis=1)].sum(axis=0)
+        heard = {classes[column]: int(heard_c[column]) for column in np.flatnonzero(heard_c)}
         counts.append((site, hour, int(rows_f[own_f].sum()), heard))
     return counts

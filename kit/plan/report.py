@@ -24,7 +24,7 @@ LEGEND = {
     "AUC alone": "AUC alone is before post-processing.",
     "Public": "Public is the middle of the range that the board's digits allow.",
     "Shrunk": "Shrunk is a run's AUC once the noise is allowed for. A run that fits stays, unless it surely does harm.",
-    "Minutes": "Gain and minutes are what a run adds to those above it, or to the plan. The guard drops the last first.",
+    "Minutes": "Gain and minutes are what a run adds to those above it. The guard drops the last member first.",
 }
 
 

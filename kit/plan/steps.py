@@ -89,7 +89,8 @@ def describe_change(before: Design, after: Design) -> str:
         return f"a second pass for {passes} of {len(after.seats)}"
     if added := len(after.seats) - len(before.seats):
         return f"taking {added} back"
-    return " : ".join(f"{seat.weight:g}" for seat in after.seats)
+    weights = [seat.weight for seat in after.seats]
+    return f"weighting from {min(weights):g} to {max(weights):g}"
 
 
 def varied(changes: Sequence[dict[str, Any]], now: Design) -> list[Design]:

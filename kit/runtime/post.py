@@ -1,10 +1,11 @@
-"""What follows the blend, class by class and never across files. Axes: w windows, c classes."""
+"""What follows the blend, class by class and never across files. Axes: f files, w windows, c classes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
-from scipy.ndimage import correlate1d
 from scipy.special import expit
 
 from kit.runtime.audio import Floats
@@ -35,24 +36,37 @@ class PostProcessing:
         if not (self.halve_below or self.boost or self.file_mean or self.smoothing or self.taxon_smoothing):
             return scores_wc
         taxa = [(np.isin(classes, self.taxa[taxon]), kernel) for taxon, kernel in self.taxon_smoothing.items()]
-        files = []
-        for file_wc in map(self._boosted, by_file(scores_wc, windows)):
-            files.append(smooth(file_wc, self.smoothing))
+        alike = [(length, len(list(same))) for length, same in groupby(windows)]  # neighbours of one length go together
+        blocks = []
+        for block_wc, (length, files) in zip(
+            by_file(scores_wc, [math.prod(each) for each in alike]), alike, strict=True
+        ):
+            boosted_fwc = self._boosted(block_wc.reshape(files, length, -1))
+            smoothed_fwc = smooth(boosted_fwc, self.smoothing)
             for own_c, kernel in taxa:
-                files[-1][:, own_c] = smooth(file_wc[:, own_c], kernel)
-        return np.concatenate(files).clip(max=1)
+                smoothed_fwc[..., own_c] = smooth(boosted_fwc[..., own_c], kernel)
+            blocks.append(smoothed_fwc.reshape(block_wc.shape))
+        return np.concatenate(blocks).clip(max=1)
 
-    def _boosted(self, file_wc: Floats) -> Floats:
+    def _boosted(self, files_fwc: Floats) -> Floats:
         if self.halve_below:
-            file_wc = np.where(file_wc.max(axis=0) <= self.halve_below, file_wc / 2, file_wc)
+            files_fwc = np.where(files_fwc.max(axis=1, keepdims=True) <= self.halve_below, files_fwc / 2, files_fwc)
         if self.boost:
-            file_wc = file_wc * np.sort(file_wc, axis=0)[-self.boost_top :].mean(axis=0) ** self.boost
+            top_f1c = np.sort(files_fwc, axis=1)[:, -self.boost_top :].mean(axis=1, keepdims=True)
+            files_fwc = files_fwc * top_f1c**self.boost
         if self.file_mean:
-            file_wc = (1 - self.file_mean) * file_wc + self.file_mean * file_wc.mean(axis=0)
-        return file_wc
+            files_fwc = (1 - self.file_mean) * files_fwc + self.file_mean * files_fwc.mean(axis=1, keepdims=True)
+        return files_fwc
 
 
 def smooth(file_wc: Floats, kernel: float | Sequence[float]) -> Floats:
-    """By relative weights, earliest first, or by either neighbour's share. An end stands in for what lies beyond it."""
-    weights = np.array(kernel if isinstance(kernel, Sequence) else [kernel, 1 - 2 * kernel, kernel])
-    return correlate1d(file_wc, weights / weights.sum(), axis=0, mode="nearest")
+    """One file or a stack, by relative weights, earliest first, or by either neighbour's share.
+
+    An end stands in for what lies beyond it.
+    """
+    weights = kernel if isinstance(kernel, Sequence) else [kernel, 1 - 2 * kernel, kernel]
+    windows_w, total_wc = np.arange(file_wc.shape[-2]), np.zeros_like(file_wc)
+    for offset, weight in enumerate(weights, -(len(weights) // 2)):
+        if weight:
+            total_wc += weight / sum(weights) * file_wc.take(windows_w + offset, axis=-2, mode="clip")
+    return total_wc
