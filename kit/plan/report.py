@@ -115,6 +115,7 @@ def _draw_scores(runs: Sequence[RunFinding], budget_s: float) -> "Figure":
         axes.annotate("+ " * (run is not members[0]) + Path(run.run).name, point, (4, 6), textcoords="offset points")
     if budget_s < 2 * max(run.total_seconds for run in runs):
         axes.axvline(budget_s / 60, color="grey", linestyle=":", label="Budget")
+    axes.margins(0.1)
     axes.set(xlabel="Minutes on Kaggle", ylabel="Macro AUC", xlim=(0, None))
     axes.legend()
     return figure
