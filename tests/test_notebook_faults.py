@@ -134,11 +134,11 @@ def test_the_log_names_the_members_that_were_dropped(tmp_path, build, data):
 PLAN["members"] += [PLAN["members"][0] | {"run": "extra", "weight": 2}]
 os.environ[CORES_VARIABLE], skipped, real, as_member = "1", [0], time.monotonic, Network.as_member
 time.monotonic = lambda: real() + skipped[0]
-def slowed(network, weight):
+def slowed(network, weight, *rest):
     def encode(tiles):
         skipped[0] += 50 * 60 * (weight - 1)
         return network.encode(tiles)
-    return replace(as_member(network, weight), encode=encode)
+    return replace(as_member(network, weight, *rest), encode=encode)
 Network.as_member = slowed
 timed_crew = lambda started, budget_s: Crew(1, deadline=started + 0.95 * budget_s)
 """
