@@ -56,7 +56,7 @@ def main() -> None:
     build = open_build(args.build)
     data = DataFolder(args.data, build.record.competition)
     once, originals = read_solution(data.root / SOLUTION_FILE), data.test_soundscapes()
-    for entry, member in zip(build.record.members, load_members(build), strict=True):
+    for entry, member in zip(build.record.members, load_members(build)[0], strict=True):
         print(f"{entry.run} alone: AUC {macro_auc(once, score_alone(member, originals, data.classes)):.4f}")
     truth = pd.concat(once.set_axis(f"{copy:03}-" + once.index) for copy in range(args.copies))
     with tempfile.TemporaryDirectory() as scratch:

@@ -18,7 +18,7 @@ from kit.plan.post import Post
 from kit.plan.sources import gather_evidence
 from kit.plan.trial import Trial
 from kit.runtime.errors import KitError
-from kit.runtime.mounts import provide_openvino
+from kit.runtime.mounts import provide_package
 from kit.ship.builder import make_build
 from kit.ship.notebook import notebook_script, render_notebook, runtime_cells
 from kit.ship.predict import predict_table
@@ -139,12 +139,12 @@ def test_wrong_inputs_fail_the_commit_run(tmp_path, build, data, pattern, text, 
 def test_another_version_of_openvino_is_unpacked_from_its_wheel(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with pytest.raises(KitError, match=r"no OpenVINO 1\.0 wheel"):
-        provide_openvino(tmp_path.iterdir(), "1.0")
+    with pytest.raises(KitError, match=r"no openvino 1\.0 wheel"):
+        provide_package(tmp_path.iterdir(), "openvino", "1.0")
     tag = f"cp3{sys.version_info.minor}"
     with zipfile.ZipFile(tmp_path / f"openvino-1.0-7-{tag}-{tag}-any.whl", "w") as wheel:
         wheel.writestr("openvino/__init__.py", "")
-    provide_openvino(tmp_path.iterdir(), "1.0")
+    provide_package(tmp_path.iterdir(), "openvino", "1.0")
     assert os.listdir(sys.path[0]) == ["openvino"]  # noqa: PTH208
 
 

@@ -86,8 +86,8 @@ def score(
 ) -> None:
     """Compute the competition's metric."""
     from kit.cli.settings import load_settings
-    from kit.data.metrics import score_csv
+    from kit.data.metrics import METRICS
 
     metric = load_settings(competition=competition).rules().metric
-    value = score_csv(csv, solution)
+    value = METRICS[metric].score_csv(csv, solution)
     output.show(as_json, {"score": value, "metric": metric}, f"{metric}: {value:.6f}")

@@ -48,6 +48,9 @@ def describe_run(run: "Run") -> str:
         "Macro AUC on the labelled soundscapes": metrics.soundscape_auc,
         "Macro AUC out of fold": metrics.out_of_fold_auc,
         "Accuracy out of fold": metrics.out_of_fold_accuracy,
+        "Accuracy of the call detector": metrics.detector_accuracy,
+        "Macro AUC after the trees": metrics.rescored_auc,
+        **{f"Row F1 on the labelled soundscapes, with the {rung.name}": rung.f1 for rung in metrics.ladder},
     }
     lines = [f"{name}: {score:.4f}" for name, score in scores.items() if score is not None]
     unvalidated = ["No validation score: that takes labelled soundscapes, or --set train.folds=5"]
@@ -136,7 +139,8 @@ def describe_outcome(entry: "Entry") -> str:
 def describe_members(entry: "Entry") -> str:
     shares: dict[str, float] = defaultdict(float)
     for member in entry.members:
-        name = f"{member.run} ({'int8' if member.original else 'f32'}{', shifted' * member.shifted})"
+        traits = ["int8" if member.original else "f32", member.shifted and "shifted", member.trees and "rescored"]
+        name = f"{member.run} ({', '.join(trait for trait in traits if trait)})"
         shares[name] += member.weight / sum(member.weight for member in entry.members)
     members = ", ".join(f"{share:.0%} {name}" for name, share in shares.items())
     return "; ".join(filter(None, [entry.probe_of and "a probe", members, entry.describe_post()]))

@@ -25,7 +25,7 @@ class Layout(Document):
 
 class Competition(Document):
     slug: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
-    metric: Literal["macro-auc"]
+    metric: Literal["macro-auc", "row-f1"]
     limit_minutes: PositiveFloat
     test_files: PositiveInt
     test_windows: PositiveInt
@@ -34,6 +34,12 @@ class Competition(Document):
     score_decimals: PositiveInt
     layout: Layout
     region: Region = Field(default=[], exclude=True)  # only training needs it, so builds leave it out
+    sites: dict[str, Place] = Field(default={}, exclude=True)
+
+    @property
+    def names_birds(self) -> bool:
+        """Whether a submission's row lists its birds, rather than a score for each class."""
+        return self.metric == "row-f1"
 
     @property
     def limit_s(self) -> float:

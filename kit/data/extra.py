@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kit.data.documents import read_values
 from kit.data.folder import DataFolder
@@ -57,6 +59,13 @@ def read_extra_table(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
     return table.assign(filename=[path.as_posix() for path in table["path"]])
 
 
+def audio_paths(audio: Path, table: pd.DataFrame) -> NDArray[np.object_]:
+    """In 2021, a filename lacks its species' folder."""
+    files = zip(table["primary_label"], table["filename"], strict=True)
+    paths = ((audio / code / name, audio / name) for code, name in files)
+    return np.array([nested if flat.parent == audio and nested.exists() else flat for nested, flat in paths], object)
+
+
 def _read_birdclef(path: Path, classes: Mapping[str, str]) -> pd.DataFrame:
     table, folder = read_table(path, ["primary_label", "filename"]), path.parent
     names = scientific_names(folder, table)
@@ -65,12 +74,9 @@ def _read_birdclef(path: Path, classes: Mapping[str, str]) -> pd.DataFrame:
     def to_class(code: str) -> str:
         return classes.get(code) or classes.get(names.get(code, ""), "")
 
-    files = zip(table["primary_label"], table["filename"], strict=True)
     secondary = table.reindex(columns=["secondary_labels"], fill_value="")["secondary_labels"]
     return table.assign(
-        path=[
-            audio / name if "/" in name or not (audio / code).is_dir() else audio / code / name for code, name in files
-        ],
+        path=audio_paths(audio, table),
         primary_label=table["primary_label"].map(to_class),
         secondary_labels=[" ".join(map(to_class, listed_labels(text))) for text in secondary],
     )

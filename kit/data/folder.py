@@ -12,6 +12,7 @@ from kit.data.competition import Competition
 from kit.data.tables import read_table
 from kit.runtime.agreement import evenly_spaced, split_audio
 from kit.runtime.audio import count_samples, count_windows, has_sound, list_audio
+from kit.runtime.birds import undated
 from kit.runtime.errors import InputError
 from kit.runtime.files import file_sha256
 from kit.runtime.mounts import rehearsal_audio
@@ -46,8 +47,18 @@ class DataFolder:
 
     @cached_property
     def classes(self) -> list[str]:
-        """The sample submission's columns, in its order. Some may have no recordings."""
+        """The sample submission's columns, in its order. Some may have no recordings.
+
+        Where a submission names its birds, they are the metadata's primary labels, sorted.
+        """
+        if self.competition.names_birds:
+            metadata = read_table(path := self.root / self.competition.layout.metadata, ["primary_label"])
+            if not (classes := sorted(set(metadata["primary_label"]) - {""})):
+                raise InputError(f"{path}: no rows. Add one for each recording.")
+            return classes
         classes = list(read_table(self.sample_path, ["row_id"]).columns.drop("row_id"))
+        if classes == ["birds"]:
+            raise InputError(f"{self.sample_path}: its rows name birds, as in 2021. Use --competition birdclef-2021.")
         if not classes:
             raise InputError(f"{self.sample_path}: no column besides row_id. Add one for each class.")
         return classes
@@ -91,6 +102,9 @@ class DataFolder:
         if not labels_path.is_file():
             return None
         labels = read_table(labels_path, ["row_id", "birds"]).set_index("row_id")["birds"]
+        if self.competition.names_birds:  # its rows leave out their file's date
+            dated = {undated(path.stem): path.stem for path in list_audio(folder)}
+            labels.index = labels.index.map(lambda row: dated.get(stem := row_stem(row), stem) + row[len(stem) :])
         names = labels.str.split(" ").explode()
         heard = pd.get_dummies(names, dtype=int).groupby("row_id", sort=False).max()
         stems = {row_stem(row) for row in heard.index}

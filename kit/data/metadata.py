@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from kit.data.extra import class_names, read_extra_table
+from kit.data.extra import audio_paths, class_names, read_extra_table
 from kit.data.folder import DataFolder
 from kit.data.progress import track
 from kit.data.recording import Recording
 from kit.data.tables import listed_labels, read_table
 from kit.runtime.audio import UnreadableAudio, count_samples
 
-TEXT_COLUMNS = ["filename", "primary_label", "secondary_labels", "author", "url"]
+TEXT_COLUMNS = ["filename", "primary_label", "secondary_labels", "author", "url", "date"]
 NUMBER_COLUMNS = ["latitude", "longitude", "rating"]
 ARCHIVE_ID = re.compile(r"(?:^|[/\\])(XC|iNat|CSA)(\d+)[^/\\]*$", re.IGNORECASE)
+YEAR_AND_MONTH = re.compile(r"(\d{4})[-/.](\d\d?)\b")
 XENO_CANTO_URL = re.compile(r"xeno-canto\.org/(\d+)")
 
 
@@ -39,7 +40,7 @@ def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
     names = class_names(data, table) if extra else {}
     extras = [(folder, read_extra_table(folder, names)) for folder in dict.fromkeys(extra)]
     catalogue = Catalogue(Counter(table["primary_label"]))
-    table["path"] = [data.root / layout.audio / filename for filename in table["filename"]]
+    table["path"] = audio_paths(data.root / layout.audio, table)
     _add_rows(catalogue, table, path, data, is_extra=False)
     for folder, rows in extras:
         wanted = rows[rows["primary_label"] != ""]
@@ -56,7 +57,7 @@ def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: Dat
     rows[NUMBER_COLUMNS] = rows[NUMBER_COLUMNS].apply(pd.to_numeric, errors="coerce")  # real tables hold "None"
     catalogue.filenames |= set(rows["filename"])
     for row in track(list(rows.itertuples(name=None)), "Reading headers"):
-        line, path, filename, primary, secondary_text, author, url, latitude, longitude, rating = row
+        line, path, filename, primary, secondary_text, author, url, date, latitude, longitude, rating = row
         if primary not in classes:
             sample = data.competition.layout.sample
             catalogue.problems.append(
@@ -80,6 +81,7 @@ def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: Dat
             rating=min(rating, 5.0) if rating > 0 else None,
             archive_id=archive_id(filename, url),
             is_extra=is_extra,
+            date=(int(found[1]), int(found[2])) if (found := YEAR_AND_MONTH.match(date)) else (0, 0),
         )
         catalogue.recordings.append(recording)
 

@@ -1,10 +1,13 @@
-"""The competition's metric."""
+"""The competitions' metrics."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from kit.data.row_f1 import read_birds, row_f1
 from kit.data.tables import as_numbers, read_numbers, read_table
 from kit.runtime.errors import InputError
 
@@ -37,15 +40,32 @@ def read_solution(path: Path) -> pd.DataFrame:
 
 
 def read_predictions(path: Path, truth: pd.DataFrame) -> pd.DataFrame:
-    """A submission, refused as Kaggle would refuse it unless it has exactly the solution's rows."""
-    scores = read_numbers(path, "row_id", list(truth.columns))
-    if (missing := truth.index.difference(scores.index)).size:
+    return _with_rows_of(truth, read_numbers(path, "row_id", list(truth.columns)), path)
+
+
+def _with_rows_of(truth: pd.DataFrame, submission: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Refused as Kaggle would refuse it, unless it has exactly the solution's rows."""
+    if (missing := truth.index.difference(submission.index)).size:
         raise InputError(f"{path}: lacks {missing.size} of the solution's rows, such as {missing[0]}. Score all files.")
-    if (extra := scores.index.difference(truth.index)).size:
+    if (extra := submission.index.difference(truth.index)).size:
         raise InputError(f"{path}: the solution lacks {extra.size} of its rows, such as {extra[0]}. Remove them.")
-    return scores
+    return submission
 
 
-def score_csv(predictions_path: Path, solution_path: Path) -> float | None:
-    truth = read_solution(solution_path)
-    return macro_auc(truth, read_predictions(predictions_path, truth))
+@dataclass(frozen=True)
+class Metric:
+    read_solution: Callable[[Path], pd.DataFrame]
+    read_submission: Callable[[Path, pd.DataFrame], pd.DataFrame]
+    score: Callable[[pd.DataFrame, pd.DataFrame], float | None]  # of some of the solution's rows
+
+    def score_csv(self, submission_path: Path, solution_path: Path) -> float:
+        truth = self.read_solution(solution_path)
+        if (score := self.score(truth, self.read_submission(submission_path, truth))) is None:
+            raise InputError(f"{solution_path}: has no rows. Add the labels.")
+        return score
+
+
+METRICS = {
+    "macro-auc": Metric(read_solution, read_predictions, macro_auc),
+    "row-f1": Metric(read_birds, lambda path, truth: _with_rows_of(truth, read_birds(path), path), row_f1),
+}

@@ -1,12 +1,15 @@
 """A training recording, and the stretches of it that count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from kit.runtime.audio import WINDOW_SAMPLES
 
 
 class Span(NamedTuple):
@@ -31,6 +34,8 @@ class Recording:
     archive_id: str = ""  # such as XC134896
     is_extra: bool = False  # from outside the competition's folder
     cleaned: tuple[Span, ...] = ()  # what is left of it, if parts were cut or reweighted
+    date: tuple[int, int] = (0, 0)  # year and month; 0 where unknown
+    calls: tuple[float, ...] = ()  # a detector's chance of a call in each of its first windows
 
     @property
     def spans(self) -> tuple[Span, ...]:
@@ -40,6 +45,32 @@ class Recording:
     @property
     def kept_samples(self) -> int:
         return sum(span.end - span.start for span in self.spans)
+
+    def heard_windows(self, most: int) -> int:
+        """From its start to the end of what is kept."""
+        return min(most, -(-self.spans[-1].end // WINDOW_SAMPLES))
+
+    def window_at(self, kept_sample: int) -> int:
+        """The window of the file that holds this sample of the kept audio."""
+        for span in self.spans:
+            if kept_sample < span.end - span.start:
+                break
+            kept_sample -= span.end - span.start
+        return min(span.start + kept_sample, span.end - 1) // WINDOW_SAMPLES
+
+    def call_chance(self, window: int | None) -> float:
+        """Or the highest of all. Past those that were judged it is their mean, and without a detector 1."""
+        if not self.calls or window is None:
+            return max(self.calls, default=1.0)
+        return self.calls[window] if window < len(self.calls) else fmean(self.calls)
+
+    def shortened(self, samples: int) -> "Recording":
+        """With no more than so much of its kept audio."""
+        spans, left = [], samples
+        for span in self.spans:
+            spans += [span._replace(end=min(span.end, span.start + left))] if left > 0 else []
+            left -= span.end - span.start
+        return replace(self, cleaned=tuple(spans)) if left < 0 else self
 
 
 def recording_truth(recordings: Sequence[Recording], classes: Sequence[str]) -> pd.DataFrame:

@@ -41,10 +41,15 @@ def read_numbers(path: Path, key: str, columns: Sequence[str]) -> pd.DataFrame:
     return as_numbers(read_table(path, [key, *columns])[[key, *columns]], key, path)
 
 
-def as_numbers(table: pd.DataFrame, key: str, path: Path) -> pd.DataFrame:
-    """The table that was read from `path`, as finite numbers indexed by its `key` column."""
+def keyed(table: pd.DataFrame, key: str, path: Path) -> pd.DataFrame:
     if (repeated := table[key][table[key].duplicated()]).size:
         raise InputError(f"{path}, line {repeated.index[0]}: {repeated.iloc[0]} is there twice. Remove one.")
+    return table.set_index(key)
+
+
+def as_numbers(table: pd.DataFrame, key: str, path: Path) -> pd.DataFrame:
+    """The table that was read from `path`, as finite numbers indexed by its `key` column."""
+    keys = keyed(table[[key]], key, path).index
     cells = table.drop(columns=key)
     numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float)
     for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
@@ -52,4 +57,4 @@ def as_numbers(table: pd.DataFrame, key: str, path: Path) -> pd.DataFrame:
             f"{path}, line {cells.index[row]}: {cells.columns[column]} is {cells.iat[row, column]!r}. "
             "Put a finite number there."
         )
-    return numbers.set_index(table[key])
+    return numbers.set_index(keys)

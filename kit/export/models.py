@@ -17,6 +17,7 @@ from kit.runtime.agreement import sample_tiles
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
 from kit.runtime.network import ENCODER_FILE, import_openvino, openvino_core
+from kit.runtime.trees import TREES_FILE
 from kit.train.run import Run
 
 log = logging.getLogger(__name__)
@@ -105,3 +106,14 @@ def _export_int8(run: Run, original: Path, data: DataFolder, folder: Path) -> No
         raise Int8Refused(f"it cannot be quantised ({type(error).__name__}: {error})") from error
     shutil.copytree(original, folder, dirs_exist_ok=True)
     openvino.save_model(encoder, folder / ENCODER_FILE, compress_to_fp16=False)
+
+
+def export_trees(run: Run) -> Path:
+    """A folder with the run's trees, named after them."""
+    if not (path := run.folder / TREES_FILE).is_file() or file_sha256(path) != run.record.trees:
+        raise InputError(f"{path}: missing, or changed since training. Copy the run again.")
+
+    def fill(folder: Path) -> None:
+        shutil.copyfile(path, folder / TREES_FILE)
+
+    return cached_folder("models", str(run.trees_key), fill)

@@ -17,6 +17,8 @@ class Candidate:
     setting: str
     folds: int
     known_c: NDArray[np.bool_]  # of the competition's classes
+    has_trees: bool = False
+    chose_on_soundscapes: bool = False  # its epochs, or its trees' rounds
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Seat:
     weight: float = 1.0
     folds: int = 1
     shifted: bool = False
+    rescored: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,14 @@ class Design:
 
 def as_candidates(runs: Sequence[Run], classes: Sequence[str]) -> list[Candidate]:
     return [
-        Candidate(str(run.folder), run.id, run.setting, len(run.record.weights), np.isin(classes, run.record.classes))
+        Candidate(
+            str(run.folder),
+            run.id,
+            run.setting,
+            len(run.record.weights),
+            np.isin(classes, run.record.classes),
+            has_trees=bool(run.record.trees),
+            chose_on_soundscapes=bool(run.record.trees) or run.record.recipe.train.best_epoch,
+        )
         for run in runs
     ]

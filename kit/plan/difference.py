@@ -64,7 +64,8 @@ def _try_ensembles(
     designs = [
         Design(
             tuple(
-                Seat(numbers[member.run.resolve()], member.weight, shifted=member.shifted) for member in plan.members
+                Seat(numbers[member.run.resolve()], member.weight, shifted=member.shifted, rescored=member.rescored)
+                for member in plan.members
             ),
             Post(**plan.post_settings()),
         )
@@ -114,11 +115,17 @@ def _open_ensemble(path: Path, data: DataFolder) -> tuple[Plan, list[Run]]:
 
 def _caveats(plans: Sequence[Plan], evidence: Evidence) -> list[str]:
     members, notes = [member for plan in plans for member in plan.members], []
-    if any(member.shifted for member in members) or any(plan.post_settings().keys() - {"blend"} for plan in plans):
+    if any(member.shifted or member.rescored for member in members) or any(
+        plan.post_settings().keys() - {"blend", "threshold", "nocall_below"} for plan in plans
+    ):
         if evidence.kind != "soundscapes":
-            notes.append("Post-processing and shifted passes are left out, since this evidence cannot judge them.")
+            notes.append(
+                "Post-processing, trees and shifted passes are left out, since this evidence cannot judge them."
+            )
         elif not evidence.is_continuous:
             notes.append("These soundscapes are joined clips, and say nothing of steps that use neighbouring windows.")
+    if any(plan.threshold is not None for plan in plans):
+        notes.append("These are macro AUCs, before any threshold.")
     if any(member.folds for member in members):
         notes.append("Runs are scored with all their folds.")
     if any(str(plan.evidence).startswith(str(evidence)) for plan in plans):

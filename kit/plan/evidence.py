@@ -33,6 +33,7 @@ class Evidence:
     first_folds: bool = False  # whether the scores are of each run's first fold alone
     is_continuous: bool = False  # whether a file's windows follow each other as the test's do
     shifted: Callable[[int], Floats] | None = None  # a run's pass half a window later
+    rescored: Callable[[int], Floats] | None = None  # a run's scores after its trees
 
     @cached_property
     def file_w(self) -> NDArray[np.int64]:

@@ -66,7 +66,7 @@ def examine(planned: Planned) -> Findings:
             public_score=public.get(candidate.run_id),
             believed_auc=planned.choice.believed.get(seat.number),
             share=is_member * seat.weight / total,
-            models=", ".join(folds + ["shifted"] * seat.shifted),
+            models=", ".join(folds + ["shifted"] * seat.shifted + ["rescored"] * seat.rescored),
         )
         runs.append(finding)
     if not trial:
@@ -91,6 +91,8 @@ def _notes(planned: Planned) -> list[str]:
         advice = "Runs are taken in the order given. To have them judged, add labelled soundscapes or train with folds."
         return [advice] if planned.plan.evidence and not search.public and len(search.candidates) > 1 else []
     evidence = search.trial.evidence
+    if any(each.chose_on_soundscapes for each in search.candidates) and evidence.kind == "soundscapes":
+        notes.append("These soundscapes also chose epochs or rounds in training, so the scores are a little high.")
     if evidence.kind != "soundscapes":
         notes.append("Recordings are easier than the test's soundscapes, so the leaderboard's score will be lower.")
     elif evidence.first_folds:

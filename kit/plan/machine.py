@@ -21,11 +21,16 @@ from kit.runtime.errors import KitError
 
 class KaggleMachine(Document):
     openvino: str
+    trees: dict[str, str]
     pythons: list[str]
     platform: str
     cores: int
     instruction_set: str
     gflops: float
+
+    def packages(self, with_trees: bool) -> dict[str, str]:
+        """What the notebook installs, with the versions."""
+        return {"openvino": self.openvino} | (self.trees if with_trees else {})
 
 
 @cache

@@ -39,6 +39,7 @@ class PlanMember(Document):
     precision: Precision = "f32"
     folds: PositiveInt | None = None  # how many of its models are used, if not all
     shifted: bool = False
+    rescored: bool = False
     validation_auc: float | None = None
 
 
@@ -67,6 +68,9 @@ def open_members(plan: Plan, classes: list[str], path: Path) -> list[Run]:
             raise InputError(
                 f"{path}: folds is {member.folds} for {run.folder}, which has {folds}. Lower or remove it."
             )
+        if member.rescored and (member.shifted or not run.record.trees):
+            cause = "its trees take no shifted pass" if run.record.trees else "it was trained without rescore.enabled"
+            raise InputError(f"{path}: {run.folder} is rescored, but {cause}. Remove `rescored`.")
     return runs
 
 

@@ -18,7 +18,9 @@ from kit.plan.post import Post
 from kit.plan.resampling import Interval
 from kit.plan.search import Choice, Search
 from kit.plan.sources import gather_evidence, required_evidence
+from kit.plan.steps import with_trees
 from kit.plan.tariff import Tariff
+from kit.plan.thresholds import settle_thresholds
 from kit.plan.trial import Trial
 from kit.train.run import Run, comparable_aucs, open_runs, require_classes
 
@@ -47,14 +49,18 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
     runs = open_runs(folders)
     require_classes(runs, data.classes)
     candidates = as_candidates(runs, data.classes)
-    evidence = gather_evidence(runs, data, wishes.evidence) if wishes.judged and not wishes.keep_all else None
+    is_judged, names_birds = wishes.judged and not wishes.keep_all, data.competition.names_birds
+    smoothing = (wishes.smoothing or 0) if names_birds else wishes.smoothing
+    evidence = gather_evidence(runs, data, wishes.evidence) if is_judged or names_birds else None
     trial = Trial(evidence, candidates, read_taxa(data)) if evidence else None
     settings = {run.setting for run in runs}
-    public = public if not wishes.keep_all and any(score.setting in settings for score in public) else []
+    public = public if is_judged and not names_birds and any(score.setting in settings for score in public) else []
 
     tariff = Tariff(runs, data, wishes.int8)
     while True:
-        search = Search(candidates, tariff.pricing(), usable_seconds(wishes.budget_s), trial, public, wishes.smoothing)
+        search = Search(
+            candidates, tariff.pricing(), usable_seconds(wishes.budget_s), trial, public, smoothing, not names_birds
+        )
         if wishes.keep_all:
             seats = tuple(Seat(number, folds=each.folds) for number, each in enumerate(candidates))
             choice = Choice(Design(seats, Post(smoothing=wishes.smoothing or 0)))
@@ -70,9 +76,15 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
     if search.pricing.seconds(choice.design.seats) > search.budget_s:
         log.warning("These runs do not fit the budget together. Without --all, the plan keeps those that do.")
 
-    plan = _as_plan(choice.design, runs, tariff.precisions, search, search.estimate())
+    if names_birds:
+        if trial and trial.evidence.rescored:  # only labelled soundscapes can give the trees' scores a threshold
+            choice.design = with_trees(candidates, choice.design)
+        estimate = settle_thresholds(choice, trial, may_drop_trees=not wishes.keep_all)
+    else:
+        estimate = search.estimate()
+    plan = _as_plan(choice.design, runs, tariff.precisions, search, estimate)
     if wishes.keep_all:
-        plan = plan.model_copy(update={"guard_order": "weight", "evidence": None})
+        plan = plan.model_copy(update={"guard_order": "weight", "evidence": plan.evidence if trial else None})
     return Planned(plan, choice, search, tariff.precisions)
 
 
@@ -99,6 +111,7 @@ def _as_plan(
             precision=precisions[seat.number],
             folds=seat.folds if seat.folds < search.candidates[seat.number].folds else None,
             shifted=seat.shifted,
+            rescored=seat.rescored,
             validation_auc=aucs[seat.number],
         )
         for seat in design.seats

@@ -48,6 +48,8 @@ class Post(Document):
     file_mean: float = Field(default=0.0, ge=0, le=1)
     smoothing: Kernel = 0.0
     taxon_smoothing: dict[str, Kernel] = Field(default={})
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    nocall_below: float = Field(default=0.0, ge=0)
 
     def post_settings(self) -> dict[str, Any]:
         """Those that differ from a plain mean, without the keys of a document that extends this one."""
@@ -69,6 +71,9 @@ class ResolvedPost(Post):
 
 
 def resolve_post(post: Post, data: DataFolder, source: object) -> ResolvedPost:
+    if data.competition.names_birds != (post.threshold is not None):
+        fix = "needs a threshold. Add one" if post.threshold is None else "takes no threshold. Remove it"
+        raise InputError(f"{source}: {data.competition.slug} {fix}, or plan again for this competition.")
     taxa, counts = read_taxa(data) if post.taxon_smoothing else {}, []
     if unknown := sorted(post.taxon_smoothing.keys() - taxa.keys()):
         known = f"Use one of: {', '.join(taxa)}." if taxa else f"Add a taxonomy to {data.root}, or remove the key."

@@ -1,5 +1,6 @@
 """A run's scores for validation audio: those that training kept, or else computed once and cached."""
 
+import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -13,17 +14,24 @@ from kit.data.folder import DataFolder
 from kit.data.progress import track
 from kit.data.resources import file_stamp, source_hashes
 from kit.data.staging import cached_folder
-from kit.export.models import export_run, model_keys
+from kit.export.models import export_run, export_trees, model_keys
 from kit.runtime.ensemble import score_files
 from kit.runtime.errors import InputError
 from kit.runtime.network import Network
 from kit.runtime.rows import score_table, write_table
+from kit.runtime.trees import TREES_FILE, Rescorer
 from kit.train.run import Run
 
 log = logging.getLogger(__name__)
 
 SCORES_FILE = "scores.csv"
-SCORING_SOURCES = ("runtime/ensemble.py", "runtime/mel.py", "runtime/tiles.py")
+SCORING_SOURCES = (
+    "runtime/ensemble.py",
+    "runtime/mel.py",
+    "runtime/tiles.py",
+    "runtime/trees.py",
+    "runtime/candidates.py",
+)
 
 FilesByFolds = Mapping[tuple[int, ...], Sequence[Path]]  # the files that the mean of each set of folds is to score
 
@@ -42,14 +50,19 @@ def read_scores(path: Path) -> pd.DataFrame | None:
 
 
 def soundscape_scores(
-    run: Run, data: DataFolder, paths: Sequence[Path], first_fold: bool, shifted: bool = False
+    run: Run, data: DataFolder, paths: Sequence[Path], first_fold: bool, shifted: bool = False, rescored: bool = False
 ) -> pd.DataFrame:
     folds = tuple(range(1 if first_fold else len(run.record.weights)))
-    return computed_scores(run, data, [folds, *map(file_stamp, paths)], lambda: {folds: paths}, shifted)
+    return computed_scores(run, data, [folds, *map(file_stamp, paths)], lambda: {folds: paths}, shifted, rescored)
 
 
 def computed_scores(
-    run: Run, data: DataFolder, audio_key: object, files: Callable[[], FilesByFolds], shifted: bool = False
+    run: Run,
+    data: DataFolder,
+    audio_key: object,
+    files: Callable[[], FilesByFolds],
+    shifted: bool = False,
+    rescored: bool = False,
 ) -> pd.DataFrame:
     """In float32, through the notebook's runtime. `audio_key` stands for the files, which are needed only once."""
 
@@ -59,10 +72,17 @@ def computed_scores(
         member = cache(lambda fold: Network(models[fold], classes).as_member(shifted=shifted))
         for folds, paths in files().items():
             members = list(map(member, folds))
-            tables.append(score_table(track(score_files(paths, members), "Scoring", len(paths)), members, classes))
+            scored = list(track(score_files(paths, members), "Scoring", len(paths)))
+            if rescored:
+                scored = Rescorer(json.loads((export_trees(run) / TREES_FILE).read_bytes()), classes).apply(
+                    scored, range(len(folds))
+                )
+            tables.append(score_table(scored, members, classes))
         write_table(pd.concat(tables), folder / SCORES_FILE)
 
-    key = fingerprint(model_keys(run, data, "f32"), audio_key, shifted, source_hashes(*SCORING_SOURCES))
+    key = fingerprint(
+        model_keys(run, data, "f32"), audio_key, shifted, rescored and run.trees_key, source_hashes(*SCORING_SOURCES)
+    )
     table = read_scores(cached_folder("predictions", key, fill) / SCORES_FILE)
     assert table is not None
     return table

@@ -37,7 +37,7 @@ def summary_lines(plan: Plan, findings: Findings, budget_s: float) -> list[str]:
     lines += [f"Post-processing: {plan.describe_post() or 'none; a plain mean'}"]
     if plan.expected_score is not None:
         lines.append(
-            f"Expected AUC on more such audio: {plan.expected_score:.3f} "
+            f"Expected {'AUC' if plan.threshold is None else 'row F1'} on more such audio: {plan.expected_score:.3f} "
             f"({CONFIDENCE:.0%} interval {plan.expected_low:.3f} to {plan.expected_high:.3f})"
         )
     lines.append(f"Projected time on Kaggle: {(plan.projected_seconds or 0) / 60:.1f} of {budget_s / 60:.4g} min")

@@ -37,6 +37,7 @@ class Search:
     trial: Trial | None = None
     public: Sequence[PublicScore] = ()
     smoothing: float | None = None  # the user's
+    is_refined: bool = True  # the steps are judged by AUC, which says little of what they do to another metric
 
     def choose(self, sample: Sample | None) -> Choice:
         """On the labels of `sample` alone."""
@@ -46,7 +47,7 @@ class Search:
         if model.is_informed:
             choice.believed = {n: float(auc_of(model.quality_bm[0, n])) for n in self._affordable}
         choice.design = replace(choice.design, seats=self._with_folds(team))
-        if not (self.trial and sample):
+        if not (self.trial and sample and self.is_refined):
             return choice
         dropped = [number for number, why in choice.left_out.items() if why == HARMFUL and number not in team]
         recalls = [self._with_folds([*team, *back]) for back in (dropped[-1:], dropped[::-1])]

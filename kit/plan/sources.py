@@ -16,7 +16,7 @@ from kit.runtime.audio import Floats
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import InputError
 from kit.runtime.rows import row_stem
-from kit.train.run import FIRST_FOLD_FILE, SOUNDSCAPES_FILE, Run
+from kit.train.run import FIRST_FOLD_FILE, RESCORED_FILE, SOUNDSCAPES_FILE, Run
 
 MOST_SPECIES = 0.9
 NEEDS = {
@@ -81,11 +81,19 @@ def _from_soundscapes(runs: Sequence[Run], data: DataFolder, first_folds: bool =
             table = soundscape_scores(runs[number], data, labelled.paths, first_folds, shifted=True)
         return aligned(table, rows, labelled.truth.columns)
 
+    @cache
+    def rescored(number: int) -> Floats:
+        table = None if first_folds else read_scores(runs[number].folder / RESCORED_FILE)
+        if table is None or not rows.isin(table.index).all():
+            with one_at_a_time:
+                table = soundscape_scores(runs[number], data, labelled.paths, first_folds, rescored=True)
+        return aligned(table, rows, labelled.truth.columns)
+
     evidence, is_continuous = (
         from_tables("soundscapes", labelled.truth, tables, row_stem),
         not are_joined_clips(labelled.paths),
     )
-    return replace(evidence, first_folds=first_folds, is_continuous=is_continuous, shifted=shifted)
+    return replace(evidence, first_folds=first_folds, is_continuous=is_continuous, shifted=shifted, rescored=rescored)
 
 
 def _mixed_in(run: Run, soundscape: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kit.plan.design import Design, Seat
+from kit.plan.design import Candidate, Design, Seat
 from kit.plan.post import Post
 from kit.plan.resampling import CONFIDENCE, Sample
 from kit.plan.team import TeamModel
@@ -54,6 +54,8 @@ def list_steps(
         joined = placeless = "that takes labelled soundscapes"
 
     yield Step("runs left out", lambda now: [replace(now, seats=s) for s in dict.fromkeys(recalls) if is_allowed(s)])
+    if any(candidate.has_trees for candidate in trial.candidates):
+        yield Step("trees", lambda now: [with_trees(trial.candidates, now)], joined)
     yield Step("weights", partial(reweighted, model), tries=FITTED_TRIES)
     yield Step("blend", lambda now: varied([{"blend": kind} for kind in BLENDS if len(now.seats) > 1], now))
     if smoothing:
@@ -85,6 +87,8 @@ def describe_change(before: Design, after: Design) -> str:
     if before.post != after.post:
         old, new = (each.post.model_dump(mode="json") for each in (before, after))
         return ", ".join(f"{key} = {value}" for key, value in new.items() if value != old[key]).replace("'", "")
+    if [seat.rescored for seat in after.seats].count(True) > [seat.rescored for seat in before.seats].count(True):
+        return "rescoring"
     if passes := sum(seat.shifted for seat in after.seats):
         return f"a second pass for {passes} of {len(after.seats)}"
     if added := len(after.seats) - len(before.seats):
@@ -95,6 +99,10 @@ def describe_change(before: Design, after: Design) -> str:
 
 def varied(changes: Sequence[dict[str, Any]], now: Design) -> list[Design]:
     return [replace(now, post=Post(**now.post.post_settings() | change)) for change in changes]
+
+
+def with_trees(candidates: Sequence[Candidate], now: Design) -> Design:
+    return replace(now, seats=tuple(replace(seat, rescored=candidates[seat.number].has_trees) for seat in now.seats))
 
 
 def reweighted(model: TeamModel, now: Design) -> list[Design]:
@@ -120,7 +128,7 @@ def taxon_smoothed(taxon: str, now: Design) -> list[Design]:
 
 def shifted(is_allowed: Allowed, now: Design) -> list[Design]:
     """A second pass for as many members as the spare time allows; or for all, in place of the last members."""
-    twice, sizes = tuple(replace(seat, shifted=True) for seat in now.seats), range(len(now.seats), 0, -1)
+    twice, sizes = tuple(replace(seat, shifted=not seat.rescored) for seat in now.seats), range(len(now.seats), 0, -1)
     added, swapped = (twice[:size] + now.seats[size:] for size in sizes), (twice[:size] for size in sizes)
     largest = dict.fromkeys(next(filter(is_allowed, options), None) for options in (added, swapped))
     return [replace(now, seats=seats) for seats in largest if seats]

@@ -21,7 +21,7 @@ from kit.runtime.post import PostProcessing
 PRIOR_PARTS = 5
 KEPT_BLENDS = 4
 
-Voices = tuple[tuple[int, float, bool], ...]  # the number, weight and pass of each run that the evidence can judge
+Voices = tuple[tuple[int, float, bool, bool], ...]  # the seats that the evidence can judge, without their folds
 
 
 class Trial:
@@ -80,10 +80,11 @@ class Trial:
 
     def _voices(self, design: Design) -> Voices:
         seats = (seat for seat in design.seats if seat.number in self.evidence.scores)
-        return tuple(sorted((seat.number, seat.weight, seat.shifted and bool(self.evidence.shifted)) for seat in seats))
+        return tuple(sorted((seat.number, seat.weight, seat.shifted, seat.rescored) for seat in seats))
 
-    def _scale(self, number: int, shifted: bool, kind: Blend) -> Floats:
-        scores_wc = self.evidence.scores[number]
+    def _scale(self, number: int, shifted: bool, rescored: bool, kind: Blend) -> Floats:
+        after_trees = self.evidence.rescored if rescored else None
+        scores_wc = after_trees(number) if after_trees else self.evidence.scores[number]
         if shifted and self.evidence.shifted:
             scores_wc = combine("probability", [scores_wc, self.evidence.shifted(number)], [1, 1])
         return to_scale(kind, scores_wc)
@@ -91,5 +92,5 @@ class Trial:
     def _blend(self, voices: Voices, kind: Blend) -> Floats:
         if not voices:
             return np.zeros(self.evidence.truth_wc.shape, np.float32)
-        scaled = (self._scaled(number, shifted, kind) for number, _, shifted in voices)
-        return combine(kind, scaled, [weight * self.candidates[number].known_c for number, weight, _ in voices])
+        scaled = (self._scaled(number, *variant, kind) for number, _, *variant in voices)
+        return combine(kind, scaled, [weight * self.candidates[number].known_c for number, weight, *_ in voices])

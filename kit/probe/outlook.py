@@ -44,6 +44,10 @@ class Outlook:
 
 def require_probeable(build: Build, data: DataFolder) -> None:
     build.verify()
+    if (competition := build.record.competition).names_birds:
+        raise InputError(
+            f"{build.folder}: {competition.slug} is scored by {competition.metric}, and only AUC can be probed."
+        )
     if not build.record.takes_signs:
         raise InputError(f"{build.folder}: its notebook is from before 0.4.0, and cannot probe. Build it again.")
     if set(data.classes) != set(build.record.classes):

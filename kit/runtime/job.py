@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from kit.runtime.audio import list_audio
+from kit.runtime.birds import fill_birds, name_birds
 from kit.runtime.commit_run import log_speed, recheck_int8
 from kit.runtime.crew import Crew
 from kit.runtime.ensemble import FileScores, usable_cores
@@ -22,7 +23,7 @@ from kit.runtime.mounts import (
     find_competition,
     find_dataset,
     mounted_datasets,
-    provide_openvino,
+    provide_package,
     rehearsal_audio,
     verify_dataset,
 )
@@ -30,6 +31,7 @@ from kit.runtime.network import load_networks
 from kit.runtime.post import PostProcessing
 from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
 from kit.runtime.signs import apply_signs
+from kit.runtime.trees import load_rescorers, rescore_files
 
 BUDGET_VARIABLE = "BIRDCLEF_BUDGET_S"
 SUBMISSION_FILE = "submission.csv"
@@ -37,6 +39,7 @@ REPORT_FILE = "report.json"
 SCORING_SHARE = 0.95  # of the time limit; the rest is for the CSV, and for what Kaggle does around the notebook
 LEAST_MARGIN_S = 1.0
 FINAL_WRITES = 4  # blending and writing the final CSV is allowed the time of this many first ones
+TREES_MARGIN = 1.5
 REHEARSAL_FILES = 4
 
 
@@ -56,10 +59,13 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
     data = find_competition(input_root, competition["slug"])
     sample = pd.read_csv(data / layout["sample"], index_col=0, dtype=str)
     classes, sample_rows = [name.strip() for name in sample.columns], sample.index.dropna().tolist()
+    if (post := PostProcessing(**plan["post"])).threshold is not None:
+        classes = plan["classes"]
     if unknown := sorted(set(classes) - set(plan["classes"])):
         raise KitError(f"{data / layout['sample']}: the models do not know {unknown}. Build for this competition.")
     parts = verify_dataset(find_dataset(input_root, plan["manifest_sha256"]), mounted_datasets(input_root))
-    provide_openvino(parts.values(), plan["openvino"])
+    for name, version in plan["packages"].items():
+        provide_package(parts.values(), name, version)
     models = {folder.name: folder for folder in parts.values()}
     test_paths = list_audio(data / layout["test"])
     paths = test_paths or rehearsal_audio(data, layout, REHEARSAL_FILES)
@@ -67,7 +73,10 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
 
     def write(files: Sequence[FileScores], table: pd.DataFrame) -> None:
         windows = {file.path: lengths.rows(file) for file in files if test_paths}
-        filled = fill_rows(table, expected_rows(windows, sample_rows))
+        if post.threshold is None:
+            filled = fill_rows(table, expected_rows(windows, sample_rows))
+        else:
+            filled = fill_birds(name_birds(table, post.threshold, post.nocall_below), windows, sample_rows)
         write_table(apply_signs(filled, signs) if signs else filled, Path(SUBMISSION_FILE))
 
     with timed_crew(started, budget_s) as crew:
@@ -80,6 +89,14 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
                 Path(SUBMISSION_FILE).unlink()
 
         networks, members = load_networks(plan["members"], models, classes)
+        rescorers, windows = (
+            load_rescorers(plan["members"], models, classes),
+            sum(lengths.rows(FileScores(p)) for p in paths),
+        )
+        for rescorer, numbers in rescorers:
+            crew.deadline -= (
+                TREES_MARGIN * windows * rescorer.seconds_per_window(len(numbers), competition["test_windows"])
+            )
         print(f"{len(members)} models ready on {crew.size} cores after {time.monotonic() - started:.1f} s", flush=True)
         if not test_paths:
             print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
@@ -91,7 +108,7 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
             raise KitError(f"None of the {len(files)} audio files found could be scored. Check the competition's data.")
         if signs and (lacking := len(guard.incomplete()) + len(guard.mishaps)):
             raise KitError(f"This probe was cut short on {lacking} of {len(files)} files, so it measures nothing.")
-        write(files, score_table(files, members, classes, PostProcessing(**plan["post"])))
+        write(files, score_table(rescore_files(files, rescorers), members, classes, post))
     names = [entry["run"] + ", shifted" * entry["shifted"] for entry in plan["members"]]
     write_report(guard, names, time.monotonic() - ready)
     if crew.has_stragglers:  # one that comes back from OpenVINO while Python shuts down would abort the process

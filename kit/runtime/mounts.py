@@ -1,4 +1,4 @@
-"""Finding and checking the notebook's inputs, and installing OpenVINO from them."""
+"""Finding and checking the notebook's inputs, and installing packages from them."""
 
 import importlib.metadata
 import json
@@ -81,16 +81,18 @@ def verify_dataset(dataset: Path, others: Sequence[Path] = ()) -> dict[str, Path
     return places
 
 
-def provide_openvino(files: Iterable[Path], version: str) -> None:
-    """Use the installed OpenVINO if it is `version`; otherwise unpack the wheel for this Python among `files`."""
-    if any(found.version == version for found in importlib.metadata.distributions(name="openvino")):
+def provide_package(files: Iterable[Path], name: str, version: str) -> None:
+    """Use the installed package if it is `version`; otherwise unpack its wheel for this Python among `files`."""
+    if any(found.version == version for found in importlib.metadata.distributions(name=name)):
         return
     python = f"cp{sys.version_info.major}{sys.version_info.minor}"
-    wheel = next((path for path in files if path.match(f"openvino-{version}-*{python}-*.whl")), None)
+    wheel = next(
+        (path for path in files for tag in (python, "py3") if path.match(f"{name}-{version}-*{tag}-*.whl")), None
+    )
     if wheel is None:
-        raise KitError(f"The build has no OpenVINO {version} wheel for {python}. Build again with one for this Python.")
+        raise KitError(f"The build has no {name} {version} wheel for {python}. Build again with one for this Python.")
     # The wheel is self-contained, so unpacking installs it, and leaves the image's numpy alone.
-    target = tempfile.mkdtemp(prefix="openvino-")
+    target = tempfile.mkdtemp(prefix=f"{name}-")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(target)
     sys.path.insert(0, target)

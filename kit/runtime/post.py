@@ -25,6 +25,8 @@ class PostProcessing:
     file_mean: float = 0.0
     smoothing: float | Sequence[float] = 0.0
     taxon_smoothing: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
+    threshold: float | None = None  # these two are for a submission that names its birds
+    nocall_below: float = 0.0
     taxa: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the classes of each
     site_counts: Sequence[SiteCount] = ()
 

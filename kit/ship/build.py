@@ -25,6 +25,7 @@ class BuiltMember(Document):
     weight: float
     original: str | None = None  # for a model in INT8, the folder of the float32 one that it is checked against
     shifted: bool = False
+    trees: str | None = None  # the folder of those that rescore it
     run_id: str | None = None  # builds from before 0.4.0 have neither of these
     setting: str | None = None
 

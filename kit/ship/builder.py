@@ -12,7 +12,7 @@ from pathlib import Path
 from kit.data.documents import fingerprint, write_json, write_text
 from kit.data.folder import DataFolder
 from kit.data.staging import exclusively, staged_folder
-from kit.export.models import Int8Refused, Precision, export_run, int8_method, model_keys
+from kit.export.models import Int8Refused, Precision, export_run, export_trees, int8_method, model_keys
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import open_members, read_plan, relative_path
@@ -36,7 +36,11 @@ from kit.train.run import Run, comparable_aucs
 
 log = logging.getLogger(__name__)
 
-DATASET_CONTENTS = (MANIFEST_FILE, "openvino-*.whl", f"{MODELS_FOLDER}/*/*")
+DATASET_CONTENTS = (
+    MANIFEST_FILE,
+    *(f"{name}-*.whl" for name in kaggle_machine().packages(with_trees=True)),
+    f"{MODELS_FOLDER}/*/*",
+)
 BUILD_CONTENTS = (BUILD_FILE, NOTEBOOK_FILE, *(f"{DATASET_FOLDER}/{name}" for name in DATASET_CONTENTS))
 
 
@@ -46,8 +50,11 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
     runs, members, post = _resolve(plan_path, data)
     used = {name for member in members for name in (member.model, member.original)}
     models = {folder for run, kind in runs for folder in _export(run, kind, data, plan_path) if folder.name in used}
+    models |= {export_trees(run) for run, _ in runs if run.trees_key in {member.trees for member in members} - {None}}
     with staged_folder(out) as draft:
-        manifest_sha256 = _write_dataset(draft / DATASET_FOLDER, models, kaggle_wheels() if wheels else [])
+        manifest_sha256 = _write_dataset(
+            draft / DATASET_FOLDER, models, kaggle_wheels(_has_trees(members)) if wheels else []
+        )
         write_text(draft / NOTEBOOK_FILE, _notebook(post, members, data, manifest_sha256))
         record = BuildRecord(
             **post.post_values(),
@@ -104,6 +111,7 @@ def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[tuple[Run, Precisi
                 weight=entry.weight / len(models),
                 original=None if key == original else original,
                 shifted=shifted,
+                trees=run.trees_key if entry.rescored else None,
                 run_id=run.id,
                 setting=run.setting,
             )
@@ -136,12 +144,16 @@ def _write_dataset(dataset: Path, models: set[Path], wheels: Sequence[Path]) -> 
     return file_sha256(dataset / MANIFEST_FILE)
 
 
+def _has_trees(members: Sequence[BuiltMember]) -> bool:
+    return any(member.trees for member in members)
+
+
 def _notebook(post: ResolvedPost, members: Sequence[BuiltMember], data: DataFolder, manifest_sha256: str) -> str:
     values = {
         "members": [member.model_dump() for member in members],
         "post": post.post_values(),
         "manifest_sha256": manifest_sha256,
-        "openvino": kaggle_machine().openvino,
+        "packages": kaggle_machine().packages(_has_trees(members)),
         "competition": data.competition.model_dump(),
         "classes": data.classes,
     }

@@ -9,7 +9,7 @@ import pandas as pd
 
 from kit.data.documents import Artefact, fingerprint, read_json, write_json
 from kit.data.folder import DataFolder
-from kit.data.metrics import SOLUTION_FILE, macro_auc, read_predictions, read_solution
+from kit.data.metrics import METRICS, SOLUTION_FILE
 from kit.data.resources import STATE_FOLDER
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
@@ -64,9 +64,10 @@ class LocalBoard(LocalScoreboard):
                 f"{data.root}: the local leaderboard needs {SOLUTION_FILE}, and audio in "
                 f"{data.competition.layout.test}. Add them, or use --leaderboard kaggle."
             )
-        self.data, self.truth = data, read_solution(solution)
+        self.data, self.metric = data, METRICS[data.competition.metric]
+        self.truth = self.metric.read_solution(solution)
         self.public, self.private = split_by_file(self.truth, data.competition.public_share)
-        if macro_auc(self.public, self.public) is None:
+        if self.metric.score(self.public, self.public) is None:
             raise InputError(f"{solution}: no class can be scored in its public part. Add labelled files.")
         super().__init__(file_sha256(solution)[:16], data.competition.daily_submissions, state)
 
@@ -93,10 +94,11 @@ class LocalBoard(LocalScoreboard):
             csv = Path(scratch, "submission.csv")
             try:
                 execute_notebook(build, self.data, self.data.test_soundscapes(), competition.limit_s, csv)
-                scores = read_predictions(csv, self.truth)
+                scores = self.metric.read_submission(csv, self.truth)
             except KitError as error:
                 return Verdict(error=str(error).replace(str(csv), csv.name))
         public, private = (
-            truncate(macro_auc(part, scores), competition.score_decimals) for part in (self.public, self.private)
+            truncate(self.metric.score(part, scores), competition.score_decimals)
+            for part in (self.public, self.private)
         )
         return Verdict(public_score=public, private_score=private)

@@ -7,11 +7,13 @@ import pandas as pd
 
 from kit.data.progress import track
 from kit.runtime.audio import AUDIO_SUFFIXES, list_audio
+from kit.runtime.birds import name_birds
 from kit.runtime.ensemble import Member, score_files
 from kit.runtime.errors import InputError
 from kit.runtime.mounts import MODELS_FOLDER
 from kit.runtime.network import load_networks
 from kit.runtime.rows import score_table
+from kit.runtime.trees import Rescorers, load_rescorers, rescore_files
 from kit.ship.build import Build
 
 
@@ -30,15 +32,18 @@ def gather_audio(inputs: Sequence[Path]) -> list[Path]:
     return list(by_stem.values())
 
 
-def load_members(build: Build) -> list[Member]:
+def load_members(build: Build) -> tuple[list[Member], Rescorers]:
     build.verify()
-    folders = {member.model: build.dataset / MODELS_FOLDER / member.model for member in build.record.members}
-    return load_networks([member.model_dump() for member in build.record.members], folders, build.record.classes)[1]
+    folders = {folder.name: folder for folder in (build.dataset / MODELS_FOLDER).iterdir()}
+    parts = [member.model_dump() for member in build.record.members], folders, build.record.classes
+    return load_networks(*parts)[1], load_rescorers(*parts)
 
 
 def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
     """The submission table of the files that can be read, and an error for each that cannot."""
-    members = load_members(build)
+    (members, rescorers), post = load_members(build), build.record.processing()
     files = list(track(score_files(paths, members), "Scoring", len(paths)))
-    table = score_table(files, members, build.record.classes, build.record.processing())
+    table = score_table(rescore_files(files, rescorers), members, build.record.classes, post)
+    if post.threshold is not None:
+        table = name_birds(table, post.threshold, post.nocall_below)
     return table, [file.error for file in files if file.error]

@@ -17,7 +17,7 @@ from kit.plan.plan import read_plan, write_plan
 from kit.plan.planner import Wishes, make_plan
 from kit.plan.post import Post
 from kit.plan.steps import PUBLISHED_SMOOTHING
-from kit.runtime.errors import KitError
+from kit.runtime.errors import InputError, KitError
 from kit.ship.builder import make_build
 from kit.ship.leaderboard import Leaderboard
 from kit.ship.ledger import Entry, Ledger
@@ -45,6 +45,8 @@ def work_queue(
     """Submit what the allowance permits, and return every run's state."""
     runs = in_turns(open_runs(folders))
     faults = dict.fromkeys(_near_chance(runs), NEAR_CHANCE)
+    if data.competition.names_birds:
+        raise InputError(f"{data.competition.slug}: `plan` can use public scores only under macro AUC. Use `submit`.")
     for run in runs:
         require_classes([run], data.classes)
 

@@ -42,6 +42,9 @@ class Augmenter:
         power_bfm.index_add_(0, batch.sample_n, layers_nfm)
         if self.backgrounds and self.recipe.noise.background:
             power_bfm += self.draw_backgrounds(*power_bfm.shape[:2])
+        for axis in (1, 2) if self.recipe.augment.flip else ():
+            is_flipped_b11 = torch.rand(len(power_bfm), 1, 1, device=self.device) < self.recipe.augment.flip
+            power_bfm = torch.where(is_flipped_b11, power_bfm.flip(axis), power_bfm)
         power_bwmf = power_bfm.unfold(1, mel.tile_frames, mel.window_frames).contiguous()
         return self.mask(power_bwmf) if self.recipe.augment.masks else power_bwmf
 
@@ -85,6 +88,18 @@ class Augmenter:
         return torch.where(
             covered_bwmf, power_bwmf.maximum(floor_bw11).log().mean((2, 3), keepdim=True).exp(), power_bwmf
         )
+
+
+def mixup(power_bwmf: Tensor, batch: Batch, alpha: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Tiles, targets and loss weights, each mixed with another sample's by one share. Tiles mix in decibels."""
+    if not alpha:
+        return power_bwmf, batch.targets_bwc, batch.weights_bwc
+    share, other_b = float(torch.distributions.Beta(alpha, alpha).sample()), torch.randperm(len(power_bwmf))
+    levels_bwmf = (power_bwmf + 1e-8 * power_bwmf.amax((2, 3), keepdim=True) + 1e-30).log()
+    levels, targets, weights = (
+        each[other_b].lerp(each, share) for each in (levels_bwmf, batch.targets_bwc, batch.weights_bwc)
+    )
+    return levels.exp(), targets, weights
 
 
 def at_level(power_nfm: Tensor, frames_n: Tensor, level_db_n: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ ANY_START = 1.5  # a recording under this many crops long is looped from any poi
 class Clip:
     wave_t: Floats  # its frame i begins at sample i * hop, and its length is a whole number of hops
     frames_f: NDArray[np.int64]  # or SILENT
+    first: int | None = None  # the frame of the recording's kept audio at which the wave begins, if it is one stretch
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,11 @@ class Cutter:
         else:
             frames_f[(frames_f < 0) | (frames_f >= heard) | (np.arange(frames) >= content)] = SILENT
         hops = heard - 1 + -(-mel.n_fft // mel.hop)
-        return Clip(read(first * mel.hop - mel.n_fft // 2, hops * mel.hop), frames_f)
+        return Clip(
+            read(first * mel.hop - mel.n_fft // 2, hops * mel.hop),
+            frames_f,
+            first if self.method in ("crop", "first") else None,
+        )
 
 
 def draw_start(recording: Recording, starts: int, frames: int, hop: int, rng: np.random.Generator) -> int:

@@ -34,27 +34,27 @@ class Curves:
     folder: Path
     fold: int
     recipe: Recipe
-    model: TileModel
     classes: list[str]
     labelled: LabelledSoundscapes | None
     held_out: list[Recording]
 
-    def add(self, epoch: int, loss: float) -> None:
+    def add(self, model: TileModel, epoch: int, loss: float) -> None:
         epochs = self.recipe.train.epochs
         is_due = (epochs - epoch) % -(-epochs // VALIDATIONS) == 0
-        row = pd.DataFrame([{"fold": self.fold, "epoch": epoch, "loss": loss, **(self._validate() if is_due else {})}])
+        row = pd.DataFrame(
+            [{"fold": self.fold, "epoch": epoch, "loss": loss, **(self._validate(model) if is_due else {})}]
+        )
         path = self.folder / CURVES_FILE
         table = pd.concat([pd.read_csv(path), row]) if path.is_file() and (self.fold, epoch) != (0, 1) else row
         with replacing(path) as draft:
             table.drop_duplicates(["fold", "epoch"], keep="last").to_csv(draft, index=False)
 
-    def _validate(self) -> dict[str, float | None]:
-        member = Member(self.recipe.mel, self.model.eval().encode, self.model.classify)
+    def _validate(self, model: TileModel) -> dict[str, float | None]:
+        member = Member(self.recipe.mel, model.eval().encode, model.classify)
         some = self.held_out[:: 1 + len(self.held_out) // VALIDATED_RECORDINGS]
         metrics = held_out_metrics(score_recordings(member, some, self.classes), some)
         if labelled := self.labelled:
             metrics["soundscape_auc"] = soundscape_auc(score_alone(member, labelled.paths, self.classes), labelled)
-        self.model.train()
         return metrics
 
 

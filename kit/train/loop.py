@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 from kit.data.progress import track
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import KitError
-from kit.train.augment import Augmenter
+from kit.train.augment import Augmenter, mixup
 from kit.train.checkpoint import restore_checkpoint, save_checkpoint
 from kit.train.loss import l1_norm, label_loss
 from kit.train.model import TileModel
@@ -112,7 +112,8 @@ def fit(
         for group in optimizer.param_groups:
             group["lr"] = settings.lr * group["gain"] * lr_factor(step, steps, settings.warmup)
         batch = Batch(*(tensor.to(accelerator.device, non_blocking=True) for tensor in batch))
-        loss = label_loss(prepared(augmenter(batch)), batch.targets_bwc, batch.weights_bwc, settings)
+        power_bwmf, targets_bwc, weights_bwc = mixup(augmenter(batch), batch, samples.recipe.augment.mixup)
+        loss = label_loss(prepared(power_bwmf), targets_bwc, weights_bwc, settings)
         accelerator.backward(loss + settings.l1 * l1_norm(model) if settings.l1 else loss)
         accelerator.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
         optimizer.step()

@@ -13,8 +13,9 @@ from kit.data.folder import DataFolder
 from kit.data.folds import assign_folds
 from kit.data.geography import describe_survey, near_region, survey
 from kit.data.metadata import Catalogue, read_catalogue
+from kit.data.nocall import read_clips
 from kit.data.recording import Recording
-from kit.runtime.audio import Floats
+from kit.runtime.audio import RATE_HZ, Floats
 from kit.runtime.errors import InputError
 from kit.train.recipe import Recipe
 
@@ -31,11 +32,13 @@ class Material:
     folds: list[int]  # that hold out each recording
     noises: list[Recording]
     soundscapes: list[Path]  # that give the backgrounds
+    clips: list[Recording]  # that teach the call detector
 
     def training_part(self, fold: int) -> list[Recording]:
         """The cut by distance comes last. So it empties no species in any fold, and does not change what validates."""
         rest = [recording for recording, held_by in zip(self.recordings, self.folds, strict=True) if held_by != fold]
-        return near_region(rest, self.data.competition.region, self.recipe.geography)
+        silent = [clip for clip in self.clips if not clip.primary] if self.recipe.nocall.clips else []
+        return near_region(rest, self.data.competition.region, self.recipe.geography) + silent
 
     def held_out(self, fold: int) -> list[Recording]:
         return [recording for recording, held_by in zip(self.recordings, self.folds, strict=True) if held_by == fold]
@@ -58,13 +61,14 @@ class Material:
             self.recipe.geography.max_km and [self.data.competition.region, [r.place for r in self.recordings]],
             [(noise.filename, noise.samples) for noise in self.noises],
             [path.name for path in self.soundscapes],
+            [(clip.path.name, clip.primary, clip.samples) for clip in self.clips],
         ]
         return fingerprint(self.recipe.deciding_values(), self.data.classes, first, *filter(None, later))
 
 
 def require_sources(recipe: Recipe, data: DataFolder) -> None:
     """A quick look at what the recipe needs besides the competition's recordings."""
-    for path in filter(None, [*recipe.data.extra, *recipe.noise.folders, recipe.data.weights]):
+    for path in filter(None, [*recipe.data.extra, *recipe.noise.folders, recipe.data.weights, recipe.nocall.data]):
         if not path.exists():
             raise InputError(
                 f"{path}: no such file or folder. A recipe's paths start from the working directory, and several "
@@ -90,10 +94,13 @@ def gather_material(recipe: Recipe, data: DataFolder) -> Material:
     soundscapes = background_sources(data) if recipe.noise.background else []
     if recipe.noise.background and not soundscapes:
         catalogue.notes.append(f"{data.root} has no unlabelled soundscapes, so no backgrounds are mixed in")
+    clips = read_clips(recipe.nocall.data, recipe.train.folds) if recipe.nocall.data else []
+    if recipe.nocall.clips and not clips:
+        catalogue.notes.append("Without --set nocall.data=DIR there is no call detector, and no clips without a bird")
     for note in catalogue.notes:
         log.info("%s", note)
     folds = assign_folds(recordings, recipe.train.folds, copy_of).tolist()
-    return Material(recipe, data, recordings, folds, noises, soundscapes)
+    return Material(recipe, data, recordings, folds, noises, soundscapes, clips)
 
 
 def select_recordings(recipe: Recipe, data: DataFolder, catalogue: Catalogue) -> tuple[list[Recording], list[int]]:
@@ -124,4 +131,6 @@ def select_recordings(recipe: Recipe, data: DataFolder, catalogue: Catalogue) ->
         catalogue.notes += describe_survey(table, max_km, recipe.geography)
     if settings.by_rating:
         recordings = weighted_by_rating(recordings)
+    if settings.first_s:
+        recordings = [recording.shortened(round(settings.first_s * RATE_HZ)) for recording in recordings]
     return recordings, [copy_of[recording.filename] for recording in recordings]

@@ -1,27 +1,30 @@
 """From a recipe and a competition folder to a finished run."""
 
+import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-import torch
 from accelerate import Accelerator
 
 from kit.data.crops import CropReader
-from kit.data.documents import write_json
+from kit.data.documents import write_json, write_text
 from kit.data.folder import DataFolder, LabelledSoundscapes
 from kit.data.folds import assign_folds
 from kit.data.progress import track
 from kit.runtime.ensemble import Member, score_files
 from kit.runtime.files import file_sha256
-from kit.runtime.rows import score_table, write_table
-from kit.train.augment import Augmenter
-from kit.train.checkpoint import save_tensors
+from kit.runtime.rows import score_alone, score_table, write_table
+from kit.runtime.trees import TREES_FILE, Rescorer
 from kit.train.curves import Curves, draw_curves
-from kit.train.loop import fit, make_accelerator
+from kit.train.detector import with_calls
+from kit.train.fold import train_model
+from kit.train.loop import make_accelerator
 from kit.train.material import Material, gather_material
 from kit.train.model import TileModel, load_model
 from kit.train.recipe import Recipe
@@ -29,6 +32,7 @@ from kit.train.run import (
     FIRST_FOLD_FILE,
     FOLDS_FILE,
     OUT_OF_FOLD_FILE,
+    RESCORED_FILE,
     RUN_FILE,
     SOUNDSCAPES_FILE,
     Metrics,
@@ -39,7 +43,7 @@ from kit.train.run import (
     training_in,
 )
 from kit.train.samples import Samples
-from kit.train.validation import held_out_metrics, score_recordings, soundscape_auc
+from kit.train.validation import climb_ladder, held_out_metrics, score_recordings, soundscape_auc, soundscape_score
 
 log = logging.getLogger(__name__)
 
@@ -62,16 +66,18 @@ def train_on(material: Material, out: Path) -> Run:
     )
 
     with training_in(out, recipe, material.inputs):
+        accuracy = None
+        if material.clips:
+            recordings, accuracy = with_calls(material.recordings, material.clips, recipe, accelerator)
+            material = replace(material, recordings=recordings)
         for fold, weights_path in enumerate(weights_paths):
-            checkpoint = out / f"checkpoint-{fold}.safetensors"
             if not weights_path.exists():
-                save_tensors(weights_path, _train_fold(material, fold, labelled, accelerator, checkpoint).state_dict())
-            checkpoint.unlink(missing_ok=True)
+                _train_fold(material, fold, labelled, accelerator, weights_path)
+            (out / f"checkpoint-{fold}.safetensors").unlink(missing_ok=True)
 
         models = [load_model(path, recipe, len(classes)).to(accelerator.device) for path in weights_paths]
-        metrics = _validate(
-            [Member(recipe.mel, each.encode, each.classify) for each in models], material, labelled, out
-        )
+        members = [Member(recipe.mel, each.encode, each.classify) for each in models]
+        metrics = _validate(members, material, labelled, out).model_copy(update={"detector_accuracy": accuracy})
         filenames = pd.Index([recording.filename for recording in material.recordings], name="filename")
         write_table(pd.DataFrame({"fold": material.folds}, filenames), out / FOLDS_FILE)
         draw_curves(out)
@@ -80,6 +86,7 @@ def train_on(material: Material, out: Path) -> Run:
             recipe=recipe,
             classes=classes,
             weights={path.name: file_sha256(path) for path in weights_paths},
+            trees=file_sha256(out / TREES_FILE) if recipe.rescore.enabled else None,
             metrics=metrics,
             mixed_precision=accelerator.mixed_precision,
             versions={name: version(name) for name in RECORDED_PACKAGES},
@@ -89,19 +96,21 @@ def train_on(material: Material, out: Path) -> Run:
 
 
 def _train_fold(
-    material: Material, fold: int, labelled: LabelledSoundscapes | None, accelerator: Accelerator, checkpoint: Path
-) -> TileModel:
+    material: Material, fold: int, labelled: LabelledSoundscapes | None, accelerator: Accelerator, path: Path
+) -> None:
     recipe, classes = material.recipe, material.data.classes
     recordings = material.training_part(fold)
     log.info("Model %d of %d: %d recordings", fold + 1, recipe.train.folds, len(recordings))
     reader = CropReader([*material.noises, *recordings], recipe.data.cache_mb)
     samples = Samples(recordings, classes, reader, recipe, fold, material.noises)
-    torch.manual_seed(samples.seed_for(0))
-    model = TileModel(recipe.model, recipe.mel, len(classes))
-    augmenter = Augmenter(recipe, material.backgrounds, accelerator.device)
-    curves = Curves(checkpoint.parent, fold, recipe, model, classes, labelled, material.held_out(fold))
-    fit(model, samples, augmenter, accelerator, checkpoint, curves.add)
-    return model
+    curves = Curves(path.parent, fold, recipe, classes, labelled, material.held_out(fold))
+
+    def on_soundscapes(labelled: LabelledSoundscapes, model: TileModel) -> float:
+        table = score_alone(Member(recipe.mel, model.encode, model.classify), labelled.paths, classes)
+        return soundscape_score(table, labelled, material.data.competition)
+
+    judge = partial(on_soundscapes, labelled) if labelled and recipe.train.best_epoch else None
+    train_model(samples, material.backgrounds, accelerator, path, judge, curves.add)
 
 
 def _as_begun(material: Material, inputs: str | None) -> Material:
@@ -115,17 +124,33 @@ def _as_begun(material: Material, inputs: str | None) -> Material:
 def _validate(
     members: Sequence[Member], material: Material, labelled: LabelledSoundscapes | None, out: Path
 ) -> Metrics:
-    """The folds' mean on the labelled soundscapes, and each fold on its held-out recordings. The scores are kept."""
-    classes, metrics = material.data.classes, {}
+    """The folds' mean on the labelled soundscapes, and each fold on its held-out recordings. The scores are kept.
+
+    The trees are fitted here, since they stop by the same soundscapes.
+    """
+    classes, metrics, rescorer = material.data.classes, dict[str, Any](), None
+    files = list(track(score_files(labelled.paths, members), "Validating", len(labelled.paths))) if labelled else []
+    if material.recipe.rescore.enabled:
+        from kit.train.rescoring import fit_trees  # here, so that other recipes need not load LightGBM
+
+        write_text(out / TREES_FILE, json.dumps(card := fit_trees(members, material, labelled, files)))
+        rescorer = Rescorer(card, classes)
     if labelled:
-        files = list(track(score_files(labelled.paths, members), "Validating", len(labelled.paths)))
         write_table(table := score_table(files, members, classes), out / SOUNDSCAPES_FILE)
         if len(members) > 1:
             first = (replace(file, scores={0: file.scores[0]}) for file in files if 0 in file.scores)
             write_table(score_table(first, members, classes), out / FIRST_FOLD_FILE)
         if (unscored := labelled.truth.index.difference(table.index)).size:
             log.warning("%d labelled windows have no readable audio, such as %s", unscored.size, unscored[0])
-        metrics["soundscape_auc"] = soundscape_auc(table, labelled)
+        metrics["soundscape_auc"], rescored = soundscape_auc(table, labelled), None
+        if rescorer:
+            write_table(
+                rescored := score_table(rescorer.apply(files, range(len(members))), members, classes),
+                out / RESCORED_FILE,
+            )
+            metrics["rescored_auc"] = soundscape_auc(rescored, labelled)
+        if material.data.competition.names_birds and len(table):
+            metrics["ladder"] = climb_ladder(table, rescored, labelled)
     if len(members) > 1:
         parts = (track(material.held_out(fold), "Scoring held-out recordings") for fold in range(len(members)))
         table = pd.concat(score_recordings(member, part, classes) for member, part in zip(members, parts, strict=True))

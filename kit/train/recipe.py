@@ -33,11 +33,23 @@ Folders = Annotated[list[UserPath], BeforeValidator(lambda given: [given] if isi
 LATER_SETTINGS: dict[str, Any] = {
     "model": {"silu", "bridge", "pool_margin_s", "blocks", "heads"},
     "mel": {"margin_s"},
-    "data": {"length", "length_s", "pad", "weigh", "by_rating", "mask_secondary", "drop_duplicates"},
+    "data": {
+        "length",
+        "length_s",
+        "pad",
+        "weigh",
+        "by_rating",
+        "mask_secondary",
+        "drop_duplicates",
+        "first_s",
+        "target_floor",
+    },
+    "nocall": {"backbone", "epochs", "lr", "clips"},
+    "rescore": True,
     "geography": True,
     "noise": {"chance", "background", "level_db", "keep"},
-    "augment": {"masks", "mask_mels", "mask_s", "shuffle", "shuffle_s"},
-    "train": {"optimizer", "relative_lr", "pooling", "focal_gamma", "l1"},
+    "augment": {"masks", "mask_mels", "mask_s", "shuffle", "shuffle_s", "mixup", "flip"},
+    "train": {"optimizer", "relative_lr", "pooling", "focal_gamma", "l1", "best_epoch"},
 }
 # What the files hold decides a run, and not where they lie.
 PLACE_SETTINGS = {"cache_mb", "weights", "extra"}
@@ -81,6 +93,8 @@ class DataSettings(Document):
     length: Length = "crop"
     length_s: float | None = Field(default=None, ge=0.5, le=MAX_LENGTH_S)
     pad: Padding = "loop"
+    first_s: float | None = Field(default=None, ge=0.5)
+    target_floor: float = Field(default=0.0, ge=0, le=0.25)
     cache_mb: NonNegativeFloat = 1024
 
 
@@ -109,6 +123,8 @@ class AugmentSettings(Document):
     mask_s: PositiveFloat = 2.0
     shuffle: Share = 0.0
     shuffle_s: PositiveFloat = 5.0
+    mixup: NonNegativeFloat = 0.0
+    flip: Share = 0.0
 
 
 class TrainSettings(Document):
@@ -125,8 +141,23 @@ class TrainSettings(Document):
     focal_gamma: NonNegativeFloat = 0.0
     l1: NonNegativeFloat = 0.0
     folds: PositiveInt = 1
+    best_epoch: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)
     mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
+
+
+class NocallSettings(Document):
+    data: UserPath | None = None
+    backbone: str = "resnext50_32x4d"
+    epochs: PositiveInt = 10
+    lr: PositiveFloat = 1e-4
+    clips: bool = False
+
+
+class RescoreSettings(Document):
+    enabled: bool = False
+    tables: Literal["like", "paper"] = "like"
+    candidates: int = Field(default=5, ge=1, le=50)
 
 
 class Recipe(Document):
@@ -137,6 +168,16 @@ class Recipe(Document):
     noise: NoiseSettings = NoiseSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
+    nocall: NocallSettings = NocallSettings()
+    rescore: RescoreSettings = RescoreSettings()
+
+    @model_validator(mode="after")
+    def _trees_have_folds(self) -> Self:
+        if self.rescore.enabled and self.train.folds == 1:
+            raise ValueError(
+                "the trees learn from out-of-fold scores: set train.folds to 2 or more, or rescore.enabled to false"
+            )
+        return self
 
     @model_validator(mode="after")
     def _tiles_join_end_to_end(self) -> Self:
@@ -164,7 +205,7 @@ class Recipe(Document):
 
     def deciding_values(self) -> dict[str, Any]:
         """The settings that decide the weights, and so may not change before a resume."""
-        others = {"data": LATER_SETTINGS["data"] | PLACE_SETTINGS, "noise": True}
+        others = {"data": LATER_SETTINGS["data"] | PLACE_SETTINGS, "noise": True, "nocall": True}
         first = self.model_dump(mode="json", exclude=LATER_SETTINGS | others)
         later = self.model_dump(mode="json", include=LATER_SETTINGS, exclude_defaults=True)
         return _merge(first, {section: values for section, values in later.items() if values})

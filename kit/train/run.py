@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import tomli_w
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from kit.data.documents import Artefact, Document, fingerprint, read_json, write_text
 from kit.runtime.errors import InputError
@@ -17,16 +19,29 @@ RUN_FILE = "run.json"
 RECIPE_FILE = "recipe.toml"
 SOUNDSCAPES_FILE = "soundscapes.csv"
 FIRST_FOLD_FILE = "soundscapes-0.csv"
+RESCORED_FILE = "soundscapes-rescored.csv"
 FOLDS_FILE = "folds.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
 INPUTS_FILE = "unfinished.txt"
 LOCK_FILE = ".lock"
 
 
+class Rung(Document):
+    """A step of the 2021 method, with the thresholds that suit the labelled soundscapes and its row F1 on them."""
+
+    name: Literal["threshold", "trees", "injection"]
+    threshold: float
+    nocall_below: float
+    f1: float
+
+
 class Metrics(Document):
     soundscape_auc: float | None = None
     out_of_fold_auc: float | None = None
     out_of_fold_accuracy: float | None = None
+    detector_accuracy: float | None = None
+    rescored_auc: float | None = None
+    ladder: list[Rung] = Field(default=[])
 
 
 class RunRecord(Artefact):
@@ -34,6 +49,7 @@ class RunRecord(Artefact):
     recipe: Recipe
     classes: list[str]
     weights: dict[str, str]  # each model's file, and its SHA-256
+    trees: str | None = None  # the SHA-256 of their file
     metrics: Metrics
     mixed_precision: str
     versions: dict[str, str]
@@ -49,13 +65,17 @@ class Run:
         """The same for a copy, wherever it lies."""
         return fingerprint(list(self.record.weights.values()))
 
+    @property
+    def trees_key(self) -> str | None:
+        return self.record.trees and fingerprint(self.record.trees, self.id)
+
     @cached_property
     def setting(self) -> str:
         """The same for runs that differ only in their seed."""
         recipe, data = self.record.recipe, self.record.recipe.data
         values = recipe.deciding_values()
         del values["train"]["seed"]
-        sources = [path.name for path in (*data.extra, *recipe.noise.folders, data.weights) if path]
+        sources = [path.name for path in (*data.extra, *recipe.noise.folders, data.weights, recipe.nocall.data) if path]
         return fingerprint(values, sources, sorted(self.record.classes))
 
 

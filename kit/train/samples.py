@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -137,20 +138,32 @@ class Samples(Dataset[list[Layer]]):
     def labels(self, layers: Sequence[Layer]) -> tuple[Floats, Floats]:
         """Targets and loss weights, both (w, c). Mixing unites the labels and adds the weights."""
         mel, settings, shape = self.recipe.mel, self.recipe.data, (self.recipe.tiles, len(self.column))
-        primary_wc, secondary_wc = np.zeros(shape, bool), np.zeros(shape, bool)
+        primary_wc, secondary_wc = np.zeros(shape), np.zeros(shape)
         for layer in layers:
             if layer.recording.primary:
-                is_heard_f = layer.clip.frames_f[mel.margin_frames :][: shape[0] * mel.window_frames] != SILENT
-                heard = is_heard_f.reshape(shape[0], -1).any(axis=1)
-                primary_wc[heard, self.column[layer.recording.primary]] = True
-                for name in layer.recording.secondary:
-                    secondary_wc[heard, self.column[name]] = True
+                frames_wf = layer.clip.frames_f[mel.margin_frames :][: shape[0] * mel.window_frames].reshape(
+                    shape[0], -1
+                )
+                chance_w = [self.call_chance(layer, frames_f[frames_f != SILENT]) for frames_f in frames_wf]
+                for name in (layer.recording.primary, *layer.recording.secondary):
+                    own_w = (primary_wc if name == layer.recording.primary else secondary_wc)[:, self.column[name]]
+                    np.maximum(own_w, chance_w, out=own_w)
         if self.recipe.train.pooling == "clip":
             primary_wc, secondary_wc = primary_wc.max(0)[None], secondary_wc.max(0)[None]
         targets_wc = np.maximum(primary_wc, secondary_wc * settings.secondary_target)
-        counted_wc = primary_wc | ~(secondary_wc & settings.mask_secondary)
+        targets_wc = targets_wc.clip(settings.target_floor, 1 - 2 * settings.target_floor)
+        counted_wc = (primary_wc > 0) | ~((secondary_wc > 0) & settings.mask_secondary)
         weight = sum(layer.weight for layer in layers) if self.in_loss else 1
         return targets_wc.astype(np.float32), (weight * counted_wc).astype(np.float32)
+
+    def call_chance(self, layer: Layer, heard_f: NDArray[np.int64]) -> float:
+        """In a tile with these frames of the layer: that of the recording's window in which the middle one lies."""
+        if not heard_f.size:
+            return 0.0
+        if layer.clip.first is None:
+            return layer.recording.call_chance(None)
+        middle = (layer.clip.first + int(heard_f[heard_f.size // 2])) * self.recipe.mel.hop
+        return layer.recording.call_chance(layer.recording.window_at(middle))
 
     def collate(self, samples: Sequence[Sequence[Layer]]) -> Batch:
         layers = [layer for sample in samples for layer in sample]
