@@ -59,9 +59,8 @@ def print_ladder(folder: Path, data: DataFolder) -> None:
     print(f"{NOCALL:10} {row_f1(truth, truth.assign(birds=NOCALL)):.3f}")
     for rung in record.metrics.ladder:
         table = score_table(files if rung.name == "threshold" else rescored, members, record.classes)
-        print(
-            f"{rung.name:10} {row_f1(truth, name_birds(table, rung.threshold, rung.nocall_below)):.3f}, and {rung.f1:.3f} where it was tuned"
-        )
+        f1 = row_f1(truth, name_birds(table, rung.threshold, rung.nocall_below))
+        print(f"{rung.name:10} {f1:.3f}, and {rung.f1:.3f} where it was tuned")
 
 
 def main() -> None:

@@ -60,11 +60,11 @@ def offline(home):
     """A cache of the suite's own, and stand-in wheels for pip to download."""
     machine, links = kaggle_machine(), home / "links"
     links.mkdir()
-    for python in machine.pythons:
-        tag = f"cp{python.replace('.', '')}"
-        with zipfile.ZipFile(links / f"openvino-{machine.openvino}-{tag}-{tag}-{machine.platform}.whl", "w") as wheel:
-            info = f"openvino-{machine.openvino}.dist-info"
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: openvino\nVersion: {machine.openvino}\n")
+    wheels = [("openvino", machine.openvino, "cp{0}-cp{0}".format(each.replace(".", ""))) for each in machine.pythons]
+    for name, version, tag in [*wheels, *((*package, "py3-none") for package in machine.trees.items())]:
+        with zipfile.ZipFile(links / f"{name}-{version}-{tag}-{machine.platform}.whl", "w") as wheel:
+            info = f"{name}-{version}.dist-info"
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BIRDCLEF_CACHE", str(home / "cache"))

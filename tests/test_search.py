@@ -205,6 +205,14 @@ def test_a_shifted_pass_must_help_and_fit(seats, helps, shifted):
     assert choose(world.search(labelled, [], seats)).design.seats[0].shifted == shifted
 
 
+def test_trees_that_help_are_taken():
+    both, world = equals(runs=2).part(3, 150), equals(runs=1)
+    labelled = replace(with_noise(both, 0, size=1), is_continuous=True, rescored=lambda number: both.scores[1])
+    candidates = [replace(world.candidates[0], has_trees=True)]
+    trial = Trial(replace(labelled, scores={0: labelled.scores[0]}), candidates, {})
+    assert choose(world.search(None, [], seats=1), candidates=candidates, trial=trial).design.seats[0].rescored
+
+
 def test_the_estimate_does_not_share_the_luck_of_the_choice():
     """Of many runs that know nothing, the one that is chosen looks good on the files that chose it."""
     seen, estimated = [], []

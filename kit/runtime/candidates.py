@@ -7,9 +7,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from kit.runtime.audio import WINDOW_S, Floats
 from kit.runtime.priors import site_and_hour
@@ -58,7 +59,7 @@ class Census:
         overall_wk = np.array(self.counts)[column_wk]
         local_wk = np.array(self.site_counts.get(occasion.site, [0] * classes), float)[column_wk]
         local_wk[local_wk == 0] = np.nan  # as in the winner's code
-        columns: list[ArrayLike] = [
+        columns: list[Any] = [
             *(occasion.year, occasion.month, sum_w1, sum_w1 / classes, own_wk[:, :1]),
             *around_nwk,
             *(
