@@ -43,7 +43,7 @@ from kit.train.samples import Batch, Samples
 
 SMALL = ["model.backbone=resnet10t", "model.pretrained=false", "model.drop_stages=2", "model.width=32", "mel.n_mels=32"]
 SMALL += ["train.folds=2", "train.epochs=8", "train.samples_per_epoch=96", "train.batch_size=8", "train.lr=5e-3"]
-SMALL += ["nocall.backbone=test_resnet", "nocall.lr=5e-3", "augment.mixup=0.2", "mel.n_fft=1024", "mel.hop=1000"]
+SMALL += ["nocall.backbone=test_resnet", "nocall.lr=2e-3", "augment.mixup=0.2", "mel.n_fft=1024", "mel.hop=1000"]
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +60,13 @@ def data21(home, data):
 def recipe21(home):
     rng = np.random.default_rng(0)
     (home / "nocall" / "wav").mkdir(parents=True)
-    for item, species in enumerate([*CALLS, *[None] * 2] * 8):
+    for item, species in enumerate([*CALLS, *[None] * 4] * 6):
         wave = coloured_noise(WINDOW_SAMPLES, rng)
         if species:
             call = whistle(species, rng)
-            wave[RATE_HZ:][: call.size] += 0.07 * call
+            wave[RATE_HZ:][: call.size] += 0.1 * call
         soundfile.write(home / "nocall" / "wav" / f"{item}.wav", wave, RATE_HZ)
-    pd.DataFrame({"itemid": range(64), "hasbird": ([1] * 6 + [0] * 2) * 8}).to_csv(
+    pd.DataFrame({"itemid": range(60), "hasbird": ([1] * 6 + [0] * 4) * 6}).to_csv(
         home / "nocall" / "metadata.csv", index=False
     )
     return load_recipe("paper-2021", [*SMALL, f"nocall.data={home / 'nocall'}"])
@@ -231,4 +231,4 @@ def test_trees_need_folds_and_runs_share_a_detector(recipe21):
     with pytest.raises(InputError, match="out-of-fold"):
         load_recipe("paper-2021", ["train.folds=1"])
     other = recipe21.model_copy(update={"train": recipe21.train.model_copy(update={"seed": 5, "lr": 1})})
-    assert detector.detector_recipe(other) == detector.detector_recipe(recipe21)
+    assert detector.detector_recipe(other, 64) == detector.detector_recipe(recipe21, 64)

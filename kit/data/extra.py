@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from kit.data.documents import read_values
 from kit.data.folder import DataFolder
@@ -59,11 +58,10 @@ def read_extra_table(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
     return table.assign(filename=[path.as_posix() for path in table["path"]])
 
 
-def audio_paths(audio: Path, table: pd.DataFrame) -> NDArray[np.object_]:
-    """In 2021, a filename lacks its species' folder."""
+def audio_names(audio: Path, table: pd.DataFrame) -> list[str]:
+    """From the `audio` folder. In 2021, a filename lacks its species' folder."""
     files = zip(table["primary_label"], table["filename"], strict=True)
-    paths = ((audio / code / name, audio / name) for code, name in files)
-    return np.array([nested if flat.parent == audio and nested.exists() else flat for nested, flat in paths], object)
+    return [f"{code}/{name}" if "/" not in name and (audio / code / name).exists() else name for code, name in files]
 
 
 def _read_birdclef(path: Path, classes: Mapping[str, str]) -> pd.DataFrame:
@@ -76,7 +74,7 @@ def _read_birdclef(path: Path, classes: Mapping[str, str]) -> pd.DataFrame:
 
     secondary = table.reindex(columns=["secondary_labels"], fill_value="")["secondary_labels"]
     return table.assign(
-        path=audio_paths(audio, table),
+        path=np.array([audio / name for name in audio_names(audio, table)]),
         primary_label=table["primary_label"].map(to_class),
         secondary_labels=[" ".join(map(to_class, listed_labels(text))) for text in secondary],
     )

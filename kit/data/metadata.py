@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kit.data.extra import audio_paths, class_names, read_extra_table
+from kit.data.extra import audio_names, class_names, read_extra_table
 from kit.data.folder import DataFolder
 from kit.data.progress import track
 from kit.data.recording import Recording
@@ -40,7 +40,8 @@ def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
     names = class_names(data, table) if extra else {}
     extras = [(folder, read_extra_table(folder, names)) for folder in dict.fromkeys(extra)]
     catalogue = Catalogue(Counter(table["primary_label"]))
-    table["path"] = audio_paths(data.root / layout.audio, table)
+    table["filename"] = audio_names(data.root / layout.audio, table)
+    table["path"] = [data.root / layout.audio / filename for filename in table["filename"]]
     _add_rows(catalogue, table, path, data, is_extra=False)
     for folder, rows in extras:
         wanted = rows[rows["primary_label"] != ""]

@@ -29,10 +29,11 @@ from kit.train.validation import score_windows
 
 log = logging.getLogger(__name__)
 
+EPOCH_STEPS = 24  # about, so that a small folder is learnt too
 JUDGED_WINDOWS = 120  # of a recording; the rest get the mean of these
 
 
-def detector_recipe(recipe: Recipe) -> Recipe:
+def detector_recipe(recipe: Recipe, clips: int) -> Recipe:
     """It hears the species model's spectrogram, and has as many folds."""
     own, train = recipe.nocall, recipe.train
     return Recipe(
@@ -42,9 +43,10 @@ def detector_recipe(recipe: Recipe) -> Recipe:
         augment=AugmentSettings(mix=[], gain_db=0, stretch=0, shift_mels=0, splice=0, flip=0.5),
         train=TrainSettings(
             epochs=min(own.epochs, train.epochs),
-            batch_size=32,
+            batch_size=min(32, max(4, clips // EPOCH_STEPS)),
             optimizer="adam",
             lr=own.lr,
+            relative_lr=True,
             weight_decay=1e-6,
             warmup=0,
             positive_weight=1,
@@ -58,7 +60,7 @@ def with_calls(
     recordings: Sequence[Recording], clips: Sequence[Recording], recipe: Recipe, accelerator: Accelerator
 ) -> tuple[list[Recording], float | None]:
     """The recordings with each window's chance of a call, and the detector's accuracy out of fold."""
-    own = detector_recipe(recipe)
+    own = detector_recipe(recipe, len(clips))
     folder = (
         cache_folder()
         / "detectors"
@@ -72,7 +74,10 @@ def with_calls(
             members = [Member(own.mel, model.encode, model.classify) for model in models]
             calls = {r: w[:, 0].round(4).tolist() for r, w in score_windows(members, recordings, JUDGED_WINDOWS)}
             write_text(stored, json.dumps({"accuracy": accuracy, "calls": [calls.get(r, []) for r in recordings]}))
-    found = json.loads(stored.read_bytes())
+    found, bird_share = json.loads(stored.read_bytes()), np.mean([bool(clip.primary) for clip in clips])
+    if found["accuracy"] is not None and found["accuracy"] <= max(bird_share, 1 - bird_share):
+        log.warning("The call detector does no better than a constant answer, so it softens no targets")
+        return list(recordings), found["accuracy"]
     return [replace(r, calls=tuple(calls)) for r, calls in zip(recordings, found["calls"], strict=True)], found[
         "accuracy"
     ]

@@ -68,6 +68,8 @@ def fit_trees(
     recording_r = np.repeat(range(len(tables)), [len(own) for own, _ in tables])
     soundscapes = list(_soundscape_tables(files, labelled, census, settings.candidates, each_model)) if labelled else []
     log.info("Fitting trees to %d candidates, of which %.0f%% are there", len(features), 100 * is_there_r.mean())
+    if not is_there_r.any():
+        log.warning("The trees have no positive to learn from. Train the call detector and the models for longer.")
 
     boosters, splitter = [], StratifiedGroupKFold(min(BOOSTERS, len(tables)))
     options = {
