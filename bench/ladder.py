@@ -5,7 +5,6 @@ python -m bench.ladder score RUN --data OUT
 """
 
 import argparse
-import json
 import shutil
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from kit.runtime.audio import list_audio
 from kit.runtime.birds import NOCALL, name_birds
 from kit.runtime.ensemble import Member, score_files
 from kit.runtime.rows import row_stem, score_table
-from kit.runtime.trees import TREES_FILE, Rescorer
+from kit.runtime.trees import Rescorer
 from kit.train.model import load_model
 from kit.train.run import open_run
 
@@ -53,9 +52,7 @@ def print_ladder(folder: Path, data: DataFolder) -> None:
     models = [load_model(folder / name, record.recipe, len(record.classes)) for name in record.weights]
     members = [Member(record.recipe.mel, model.encode, model.classify) for model in models]
     files = list(score_files(data.test_soundscapes(), members))
-    rescored = Rescorer(json.loads((folder / TREES_FILE).read_bytes()), record.classes).apply(
-        files, range(len(members))
-    )
+    rescored = Rescorer.load(folder, record.classes).apply(files, range(len(members)))
     print(f"{NOCALL:10} {row_f1(truth, truth.assign(birds=NOCALL)):.3f}")
     for rung in record.metrics.ladder:
         table = score_table(files if rung.name == "threshold" else rescored, members, record.classes)

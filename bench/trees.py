@@ -1,4 +1,4 @@
-"""How long do the features and the trees take? Five boosters of 200 rounds, the most there can be, or of --rounds.
+"""How long do the features and the trees take for five folds, on 52,800 windows of 397 classes?
 
 python -m bench.trees [--rounds 70]
 """
@@ -6,15 +6,17 @@ python -m bench.trees [--rounds 70]
 import argparse
 import time
 from dataclasses import asdict
+from pathlib import Path
 
 import lightgbm
 import numpy as np
 
 from kit.runtime.candidates import Census, occasion_of
+from kit.runtime.ensemble import FileScores
 from kit.runtime.trees import Rescorer
 from kit.train.rescoring import BOOSTERS, MOST_ROUNDS
 
-FILES, WINDOWS, CLASSES = 440, 120, 397
+FILES, WINDOWS, CLASSES, FOLDS = 440, 120, 397, 5
 STEM = "7019_COR_20190904"
 
 
@@ -28,11 +30,17 @@ def main() -> None:
     features = np.concatenate([census.candidates(each, occasion_of(STEM), 5)[1] for each in files[:50]])
     labelled = lightgbm.Dataset(features, rng.random(len(features)) < features[:, 11])
     booster = lightgbm.train({"objective": "binary", "verbosity": -1}, labelled, parser.parse_args().rounds)
-    card = {"classes": classes, "candidates": 5, "each_model": False, "census": asdict(census)}
-    rescorer = Rescorer(card | {"boosters": [booster.model_to_string()] * BOOSTERS}, classes)
-    started = time.perf_counter()
-    rescorer.rescore(files, [STEM] * FILES)
-    print(f"{FILES * WINDOWS:,} windows of {CLASSES} classes: {time.perf_counter() - started:.1f} s")
+    card = {
+        "classes": classes,
+        "candidates": 5,
+        "census": asdict(census),
+        "boosters": [booster.model_to_string()] * BOOSTERS,
+    }
+    scored = [FileScores(Path(STEM), dict.fromkeys(range(FOLDS), scores_wc)) for scores_wc in files]
+    for tables in ("paper", "like"):
+        rescorer, started = Rescorer(card | {"each_model": tables == "like"}, classes), time.perf_counter()
+        rescorer.apply(scored, range(FOLDS))
+        print(f"{tables}: {time.perf_counter() - started:.1f} s")
 
 
 if __name__ == "__main__":

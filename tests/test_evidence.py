@@ -15,7 +15,7 @@ from kit.data.synthetic import coloured_noise, whistle
 from kit.data.taxa import read_taxa
 from kit.plan import held_out
 from kit.plan.design import Design, Seat, as_candidates
-from kit.plan.sources import gather_evidence, required_evidence
+from kit.plan.sources import gather_evidence, labelled_evidence
 from kit.plan.trial import Trial
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, list_audio
 from kit.runtime.errors import InputError
@@ -58,7 +58,7 @@ def test_a_first_folds_scores_are_kept_or_computed(data, folded_run):
     bare = open_run(
         shutil.copytree(folded_run.folder, Path("bare"), ignore=shutil.ignore_patterns("soundscapes-0.csv"))
     )
-    kept, computed = required_evidence([folded_run, bare], data, "soundscapes", first_folds=True).scores.values()
+    kept, computed = labelled_evidence([folded_run, bare], data, {0: 1, 1: 1}).scores.values()
     np.testing.assert_allclose(computed, kept, atol=1e-4)
     assert np.abs(kept - gather_evidence([folded_run], data).scores[0]).max() > 1e-3
 

@@ -139,6 +139,7 @@ def test_a_run_resumes_after_the_second_stage_and_trains_nothing_again(run21, da
     folder = shutil.copytree(run21.folder, Path("stopped"), ignore=shutil.ignore_patterns("run.json", "trees.json"))
     (folder / "unfinished.txt").write_text(gather_material(recipe21, data21).inputs)
     monkeypatch.setattr(fold, "fit", None)
+    monkeypatch.setenv("BIRDCLEF_CACHE", "empty")
     assert train_run(recipe21, data21, folder).record == run21.record
     assert [rung.name for rung in run21.record.metrics.ladder] == ["threshold", "trees", "injection"]
     assert run21.record.metrics.detector_accuracy > 0.8
@@ -207,6 +208,28 @@ def test_the_notebook_installs_what_its_trees_need(tmp_path, known_costs, run21,
     assert read_birds(tmp_path / "working" / "submission.csv")["birds"].to_dict() == expected["birds"].to_dict()
 
 
+def test_the_default_plan_tunes_its_thresholds_only_on_soundscapes(known_costs, run21, data21):
+    planned = make_plan([run21.folder], data21, Wishes(1e6, int8=False))
+    assert planned.plan.post_settings().keys() <= {"threshold", "nocall_below"}
+    assert planned.plan.members[0].rescored == planned.choice.decisions["trees"].startswith("kept")
+    assert planned.plan.expected_low < planned.plan.expected_score <= max(r.f1 for r in run21.record.metrics.ladder)
+    root = shutil.copytree(data21.root, Path("bare"), ignore=shutil.ignore_patterns("train_soundscape_labels.csv"))
+    planned = make_plan([run21.folder], replace(data21, root=root), Wishes(1e6, int8=False))
+    assert (planned.plan.expected_score, planned.plan.members[0].rescored) == (None, False)
+    assert "a guess" in planned.choice.decisions["threshold"]
+
+
+def test_the_guard_sets_the_trees_time_aside(tmp_path, known_costs, run21, data21):
+    write_plan(make_plan([run21.folder], data21, Wishes(1e6, keep_all=True, int8=False)).plan, Path("plan.toml"))
+    build = make_build(Path("plan.toml"), data21, Path("build"), wheels=False)
+    competition = mount(tmp_path, data21.root, build.dataset)
+    competition.rename(competition.with_name("birdclef-2021"))
+    notebook = json.loads(build.notebook.read_bytes())
+    notebook["cells"].insert(-1, {"cell_type": "code", "source": "Rescorer.seconds_per_window = lambda *_: 3600"})
+    assert "Dropped for lack of time: 4 of 4 files" in run_notebook(tmp_path, json.dumps(notebook)).stdout
+    assert read_birds(tmp_path / "working" / "submission.csv")["birds"].tolist() == ["nocall"] * 24
+
+
 def test_under_auc_the_trees_must_earn_their_place(known_costs, run21, data):
     evidence = gather_evidence([run21], data)
     trial = Trial(evidence, as_candidates([run21], data.classes), {})
@@ -230,5 +253,9 @@ def test_a_bad_folder_of_clips_is_named(data21, table, named):
 def test_trees_need_folds_and_runs_share_a_detector(recipe21):
     with pytest.raises(InputError, match="out-of-fold"):
         load_recipe("paper-2021", ["train.folds=1"])
+    assert (
+        load_recipe("paper-2021", ["rescore.enabled=false"]).deciding_values()
+        == load_recipe("paper-2021").deciding_values()
+    )
     other = recipe21.model_copy(update={"train": recipe21.train.model_copy(update={"seed": 5, "lr": 1})})
     assert detector.detector_recipe(other, 64) == detector.detector_recipe(recipe21, 64)

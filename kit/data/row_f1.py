@@ -55,7 +55,11 @@ class Thresholder:
         # A threshold can lie anywhere among the best scores, however small they all are.
         tops = np.quantile(self.scores_wk.max(axis=1), np.linspace(0, 1, GRID_POINTS))
         threshold = maximise(lambda t: float(self.f1_w(t)[rows].mean()), tops)
-        return threshold, maximise(lambda u: float(self.f1_w(threshold, u)[rows].mean()), tops) if inject else 0.0
+
+        def injected(nocall_below: float) -> float:
+            return float(self.f1_w(threshold, nocall_below)[rows].mean())
+
+        return threshold, max(0.0, maximise(injected, tops), key=injected) if inject else 0.0
 
 
 def ternary_search(score: Callable[[float], float]) -> float:

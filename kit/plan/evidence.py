@@ -30,7 +30,7 @@ class Evidence:
     truth_wc: NDArray[np.bool_]
     labelled_w: NDArray[np.bool_]
     scores: Mapping[int, Floats]  # by the run's number, for those that it can judge
-    first_folds: bool = False  # whether the scores are of each run's first fold alone
+    lacks_folds: bool = False  # whether the scores leave out some of the runs' folds
     is_continuous: bool = False  # whether a file's windows follow each other as the test's do
     shifted: Callable[[int], Floats] | None = None  # a run's pass half a window later
     rescored: Callable[[int], Floats] | None = None  # a run's scores after its trees

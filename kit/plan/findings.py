@@ -95,7 +95,7 @@ def _notes(planned: Planned) -> list[str]:
         notes.append("These soundscapes also chose epochs or rounds in training, so the scores are a little high.")
     if evidence.kind != "soundscapes":
         notes.append("Recordings are easier than the test's soundscapes, so the leaderboard's score will be lower.")
-    elif evidence.first_folds:
+    elif evidence.lacks_folds:
         notes.append("Not all folds fit, so each run is judged by its first. Further folds add a little to that.")
     if unjudged := [each.name for number, each in enumerate(search.candidates) if number not in evidence.scores]:
         notes.append(

@@ -17,8 +17,7 @@ from kit.plan.plan import Plan, PlanMember
 from kit.plan.post import Post
 from kit.plan.resampling import Interval
 from kit.plan.search import Choice, Search
-from kit.plan.sources import gather_evidence, required_evidence
-from kit.plan.steps import with_trees
+from kit.plan.sources import gather_evidence, labelled_evidence
 from kit.plan.tariff import Tariff
 from kit.plan.thresholds import settle_thresholds
 from kit.plan.trial import Trial
@@ -56,6 +55,10 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
     settings = {run.setting for run in runs}
     public = public if is_judged and not names_birds and any(score.setting in settings for score in public) else []
 
+    def on_soundscapes(folds: dict[int, int]) -> Trial | None:
+        evidence = labelled_evidence(runs, data, folds)
+        return Trial(evidence, candidates, read_taxa(data)) if evidence else None
+
     tariff = Tariff(runs, data, wishes.int8)
     while True:
         search = Search(
@@ -68,18 +71,17 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
             _require_affordable(runs, search.pricing, wishes.budget_s)
             choice = search.choose(trial.whole if trial else None)
         lacks_folds = any(seat.folds < candidates[seat.number].folds for seat in choice.design.seats)
-        if trial and trial.evidence.kind == "soundscapes" and lacks_folds and not trial.evidence.first_folds:
+        if trial and trial.evidence.kind == "soundscapes" and lacks_folds and not trial.evidence.lacks_folds:
             # Judged on all its folds, a run would be credited with more than it can be given time for.
-            trial = Trial(required_evidence(runs, data, "soundscapes", first_folds=True), candidates, trial.taxa)
+            trial = on_soundscapes(dict.fromkeys(range(len(runs)), 1))
         elif tariff.confirm(choice.design.numbers):
             break
     if search.pricing.seconds(choice.design.seats) > search.budget_s:
         log.warning("These runs do not fit the budget together. Without --all, the plan keeps those that do.")
 
     if names_birds:
-        if trial and trial.evidence.rescored:  # only labelled soundscapes can give the trees' scores a threshold
-            choice.design = with_trees(candidates, choice.design)
-        estimate = settle_thresholds(choice, trial, may_drop_trees=not wishes.keep_all)
+        tuning = on_soundscapes({seat.number: seat.folds for seat in choice.design.seats}) or trial
+        estimate = settle_thresholds(choice, tuning, may_drop_trees=not wishes.keep_all)
     else:
         estimate = search.estimate()
     plan = _as_plan(choice.design, runs, tariff.precisions, search, estimate)

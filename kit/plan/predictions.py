@@ -1,6 +1,5 @@
 """A run's scores for validation audio: those that training kept, or else computed once and cached."""
 
-import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -19,7 +18,7 @@ from kit.runtime.ensemble import score_files
 from kit.runtime.errors import InputError
 from kit.runtime.network import Network
 from kit.runtime.rows import score_table, write_table
-from kit.runtime.trees import TREES_FILE, Rescorer
+from kit.runtime.trees import Rescorer
 from kit.train.run import Run
 
 log = logging.getLogger(__name__)
@@ -50,10 +49,11 @@ def read_scores(path: Path) -> pd.DataFrame | None:
 
 
 def soundscape_scores(
-    run: Run, data: DataFolder, paths: Sequence[Path], first_fold: bool, shifted: bool = False, rescored: bool = False
+    run: Run, data: DataFolder, paths: Sequence[Path], folds: int, shifted: bool = False, rescored: bool = False
 ) -> pd.DataFrame:
-    folds = tuple(range(1 if first_fold else len(run.record.weights)))
-    return computed_scores(run, data, [folds, *map(file_stamp, paths)], lambda: {folds: paths}, shifted, rescored)
+    """Of the run's first `folds` models."""
+    team = tuple(range(folds))
+    return computed_scores(run, data, [team, *map(file_stamp, paths)], lambda: {team: paths}, shifted, rescored)
 
 
 def computed_scores(
@@ -74,9 +74,7 @@ def computed_scores(
             members = list(map(member, folds))
             scored = list(track(score_files(paths, members), "Scoring", len(paths)))
             if rescored:
-                scored = Rescorer(json.loads((export_trees(run) / TREES_FILE).read_bytes()), classes).apply(
-                    scored, range(len(folds))
-                )
+                scored = Rescorer.load(export_trees(run), classes).apply(scored, range(len(folds)))
             tables.append(score_table(scored, members, classes))
         write_table(pd.concat(tables), folder / SCORES_FILE)
 

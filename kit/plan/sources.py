@@ -1,18 +1,19 @@
 """Finding the best evidence that a data folder has for some runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from threading import Lock
 
+import pandas as pd
+
 from kit.data.folder import DataFolder
 from kit.data.seams import are_joined_clips
 from kit.plan.evidence import WORDS, Evidence, EvidenceKind, aligned, common_rows, from_tables
 from kit.plan.held_out import HeldOut
 from kit.plan.predictions import read_scores, soundscape_scores
-from kit.runtime.audio import Floats
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import InputError
 from kit.runtime.rows import row_stem
@@ -28,22 +29,20 @@ NEEDS = {
 
 def gather_evidence(runs: Sequence[Run], data: DataFolder, kind: EvidenceKind | None = None) -> Evidence | None:
     """Of this kind, or else of the best kind there is."""
-    return required_evidence(runs, data, kind) if kind else _best_evidence(runs, data)
-
-
-def required_evidence(runs: Sequence[Run], data: DataFolder, kind: EvidenceKind, first_folds: bool = False) -> Evidence:
+    if kind is None:
+        return _best_evidence(runs, data)
     if kind == "soundscapes":
-        evidence = _from_soundscapes(runs, data, first_folds)
+        evidence = labelled_evidence(runs, data)
     else:
         evidence = HeldOut(runs, data).mixed() if kind == "mixed" else HeldOut(runs, data).out_of_fold()
-    if not (evidence := _usable(evidence)):
+    if not _usable(evidence):
         raise InputError(f"{data.root}: has no {WORDS[kind]} to judge these runs on. That takes {NEEDS[kind]}.")
     return evidence
 
 
 def _best_evidence(runs: Sequence[Run], data: DataFolder) -> Evidence | None:
     """One labelled file cannot show its own noise, so it comes last."""
-    if (labelled := _usable(_from_soundscapes(runs, data))) and labelled.judge.bundles > 1:
+    if (labelled := labelled_evidence(runs, data)) and labelled.judge.bundles > 1:
         return labelled
     has_recordings = (data.root / data.competition.layout.metadata).is_file()
     if not (has_recordings and any(len(run.record.weights) > 1 for run in runs)):
@@ -59,41 +58,45 @@ def _usable(evidence: Evidence | None) -> Evidence | None:
     return evidence if evidence and evidence.scored_classes else None
 
 
-def _from_soundscapes(runs: Sequence[Run], data: DataFolder, first_folds: bool = False) -> Evidence | None:
+def labelled_evidence(runs: Sequence[Run], data: DataFolder, folds: Mapping[int, int] = {}) -> Evidence | None:
+    """From the labelled soundscapes. A run whose number is in `folds` is heard with only so many."""
     if not (labelled := data.labelled_soundscapes()):
         return None
-    if not (judged := {n: run for n, run in enumerate(runs) if not _mixed_in(run, labelled.paths[0].resolve())}):
+    if not (judged := [n for n, run in enumerate(runs) if not _mixed_in(run, labelled.paths[0].resolve())]):
         return None
-    stems, tables = {path.stem for path in labelled.paths}, {}
-    names = {True: FIRST_FOLD_FILE, False: SOUNDSCAPES_FILE}
-    paths = [run.folder / names[first_folds and len(run.record.weights) > 1] for run in judged.values()]
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        for number, kept in zip(judged, pool.map(read_scores, paths), strict=True):
-            if kept is not None and labelled.truth.index.isin(kept.index).all():
-                tables[number] = kept[kept.index.map(row_stem).isin(stems)]
-            else:
-                tables[number] = soundscape_scores(runs[number], data, labelled.paths, first_folds)
-    rows, one_at_a_time = common_rows(list(tables.values())), Lock()
+    stems, one_at_a_time = {path.stem for path in labelled.paths}, Lock()
 
-    @cache
-    def shifted(number: int) -> Floats:
+    def stored(number: int, rescored: bool = False) -> pd.DataFrame | None:
+        run, total = runs[number], len(runs[number].record.weights)
+        names = {(1, False): FIRST_FOLD_FILE, (total, False): SOUNDSCAPES_FILE, (total, True): RESCORED_FILE}
+        name = names.get((folds.get(number, total), rescored))
+        if (
+            name
+            and (kept := read_scores(run.folder / name)) is not None
+            and labelled.truth.index.isin(kept.index).all()
+        ):
+            return kept[kept.index.map(row_stem).isin(stems)]
+        return None
+
+    def scores(number: int, shifted: bool = False, rescored: bool = False) -> pd.DataFrame:
+        if not shifted and (kept := stored(number, rescored)) is not None:
+            return kept
         with one_at_a_time:
-            table = soundscape_scores(runs[number], data, labelled.paths, first_folds, shifted=True)
-        return aligned(table, rows, labelled.truth.columns)
+            count = folds.get(number, len(runs[number].record.weights))
+            return soundscape_scores(runs[number], data, labelled.paths, count, shifted, rescored)
 
-    @cache
-    def rescored(number: int) -> Floats:
-        table = None if first_folds else read_scores(runs[number].folder / RESCORED_FILE)
-        if table is None or not rows.isin(table.index).all():
-            with one_at_a_time:
-                table = soundscape_scores(runs[number], data, labelled.paths, first_folds, rescored=True)
-        return aligned(table, rows, labelled.truth.columns)
-
-    evidence, is_continuous = (
+    with ThreadPoolExecutor(usable_cores()) as pool:  # only for reading, since Ctrl-C would not stop scoring there
+        found = list(pool.map(stored, judged))
+    tables = {number: scores(number) if kept is None else kept for number, kept in zip(judged, found, strict=True)}
+    rows, classes = common_rows(list(tables.values())), labelled.truth.columns
+    evidence = replace(
         from_tables("soundscapes", labelled.truth, tables, row_stem),
-        not are_joined_clips(labelled.paths),
+        lacks_folds=bool(folds),
+        is_continuous=not are_joined_clips(labelled.paths),
+        shifted=cache(lambda number: aligned(scores(number, shifted=True), rows, classes)),
+        rescored=cache(lambda number: aligned(scores(number, rescored=True), rows, classes)),
     )
-    return replace(evidence, first_folds=first_folds, is_continuous=is_continuous, shifted=shifted, rescored=rescored)
+    return _usable(evidence)
 
 
 def _mixed_in(run: Run, soundscape: Path) -> bool:

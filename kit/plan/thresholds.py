@@ -8,6 +8,7 @@ from kit.data.row_f1 import Thresholder
 from kit.plan.design import Design
 from kit.plan.resampling import Interval, Reals
 from kit.plan.search import FOLDS, Choice
+from kit.plan.steps import with_trees
 from kit.plan.trial import Trial
 
 UNTUNED_THRESHOLD = 0.5
@@ -18,10 +19,12 @@ def settle_thresholds(choice: Choice, trial: Trial | None, may_drop_trees: bool)
     """Complete the choice. Return its F1, with each fifth of the files under the thresholds that suit the rest."""
     design = choice.design
     if not trial or trial.evidence.scores.keys().isdisjoint(design.numbers):
-        choice.design = replace(design, post=design.post.model_copy(update={"threshold": UNTUNED_THRESHOLD}))
-        choice.decisions["threshold"] = f"{UNTUNED_THRESHOLD}, which is a guess, since no labelled audio is held out"
+        _guess(choice, UNTUNED_THRESHOLD)
         return None
-    thresholds, f1_b = _tried(design, trial)
+    if trial.evidence.kind != "soundscapes":
+        _guess(choice, _tried(design, trial)[0][0])
+        return None
+    thresholds, f1_b = _tried(design := with_trees(trial.candidates, design), trial)
     if may_drop_trees and any(seat.rescored for seat in design.seats):
         bare = replace(design, seats=tuple(replace(seat, rescored=False) for seat in design.seats))
         bare_thresholds, bare_b = _tried(bare, trial)
@@ -32,6 +35,12 @@ def settle_thresholds(choice: Choice, trial: Trial | None, may_drop_trees: bool)
     values = dict(zip(("threshold", "nocall_below"), thresholds, strict=True))
     choice.design = replace(design, post=design.post.model_copy(update=values))
     return trial.whole.score_interval(f1_b) if trial.evidence.judge.bundles > 1 else None
+
+
+def _guess(choice: Choice, threshold: float) -> None:
+    """Recordings all hold a bird, so they say little about `nocall`."""
+    choice.design = replace(choice.design, post=choice.design.post.model_copy(update={"threshold": threshold}))
+    choice.decisions["threshold"] = f"{threshold:g} is a guess, and no trees are used. Add labelled soundscapes."
 
 
 def _tried(design: Design, trial: Trial) -> tuple[tuple[float, float], Reals]:

@@ -15,8 +15,8 @@ NOCALL = "nocall"
 
 
 def undated(stem: str) -> str:
-    """A file's name as its rows have it."""
-    return re.sub(r"(?<=[A-Za-z])_\d{8}$", "", stem)
+    """A file's name as its rows have it: an id and a site, without the date."""
+    return re.sub(r"^([^_]+_[A-Za-z][^_]*|.+_[A-Z]{3})_\d{8}$", r"\1", stem)
 
 
 def decide(scores_wc: Floats, threshold: float, nocall_below: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

@@ -89,14 +89,10 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
                 Path(SUBMISSION_FILE).unlink()
 
         networks, members = load_networks(plan["members"], models, classes)
-        rescorers, windows = (
-            load_rescorers(plan["members"], models, classes),
-            sum(lengths.rows(FileScores(p)) for p in paths),
-        )
-        for rescorer, numbers in rescorers:
-            crew.deadline -= (
-                TREES_MARGIN * windows * rescorer.seconds_per_window(len(numbers), competition["test_windows"])
-            )
+        windows = sum(lengths.rows(FileScores(path)) for path in paths)
+        for rescorer, numbers in (rescorers := load_rescorers(plan["members"], models, classes)):
+            window_s = rescorer.seconds_per_window(len(numbers), competition["test_windows"])
+            crew.deadline -= TREES_MARGIN * windows * window_s
         print(f"{len(members)} models ready on {crew.size} cores after {time.monotonic() - started:.1f} s", flush=True)
         if not test_paths:
             print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)

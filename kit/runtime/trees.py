@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,10 @@ class Rescorer:
         self.classes, self.own_classes = len(classes), len(card["classes"])
         self.columns = [classes.index(name) for name in card["classes"] if name in classes]
         self.own_columns = [column for column, name in enumerate(card["classes"]) if name in classes]
+
+    @classmethod
+    def load(cls, folder: Path, classes: Sequence[str]) -> Self:
+        return cls(json.loads((folder / TREES_FILE).read_bytes()), classes)
 
     def rescore(self, files: Sequence[Floats], stems: Sequence[str]) -> list[Floats]:
         """A candidate's score becomes the trees' mean. All the files go to LightGBM at once."""
@@ -74,13 +78,8 @@ def load_rescorers(
     entries: Sequence[Mapping[str, Any]], folders: Mapping[str, Path], classes: Sequence[str]
 ) -> Rescorers:
     names = [entry["trees"] for entry in entries]
-    return [
-        (
-            Rescorer(json.loads((folders[name] / TREES_FILE).read_bytes()), classes),
-            [n for n, own in enumerate(names) if own == name],
-        )
-        for name in dict.fromkeys(filter(None, names))
-    ]
+    numbers = {name: [number for number, own in enumerate(names) if own == name] for name in filter(None, names)}
+    return [(Rescorer.load(folders[name], classes), own) for name, own in numbers.items()]
 
 
 def rescore_files(files: Sequence[FileScores], rescorers: Rescorers) -> Sequence[FileScores]:

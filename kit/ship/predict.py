@@ -46,4 +46,7 @@ def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, li
     table = score_table(rescore_files(files, rescorers), members, build.record.classes, post)
     if post.threshold is not None:
         table = name_birds(table, post.threshold, post.nocall_below)
+        if table.index.has_duplicates:
+            row = table.index[table.index.duplicated()][0]
+            raise InputError(f"{row}: two files would have this row, since rows leave out the date. Rename one.")
     return table, [file.error for file in files if file.error]

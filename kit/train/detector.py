@@ -5,17 +5,18 @@ It is kept in the cache, so that runs share it and a stopped one goes on with it
 
 import json
 import logging
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from accelerate import Accelerator
 from sklearn.model_selection import StratifiedKFold
 
 from kit.data.crops import CropReader
-from kit.data.documents import fingerprint, write_text
+from kit.data.documents import Artefact, fingerprint, write_text
 from kit.data.nocall import BIRD
 from kit.data.recording import Recording
 from kit.data.resources import cache_folder, file_stamp
@@ -30,6 +31,7 @@ from kit.train.validation import score_windows
 log = logging.getLogger(__name__)
 
 EPOCH_STEPS = 24  # about, so that a small folder is learnt too
+SAVED_TOGETHER = 1000  # recordings' verdicts
 JUDGED_WINDOWS = 120  # of a recording; the rest get the mean of these
 
 
@@ -56,31 +58,37 @@ def detector_recipe(recipe: Recipe, clips: int) -> Recipe:
     )
 
 
-def with_calls(
+class Calls(Artefact):
+    accuracy: float | None  # on held-out clips, which also chose the epoch
+    chances: list[list[float]]  # for each of the run's recordings in turn, and each of its windows
+
+
+def detect_calls(
     recordings: Sequence[Recording], clips: Sequence[Recording], recipe: Recipe, accelerator: Accelerator
-) -> tuple[list[Recording], float | None]:
-    """The recordings with each window's chance of a call, and the detector's accuracy out of fold."""
-    own = detector_recipe(recipe, len(clips))
-    folder = (
-        cache_folder()
-        / "detectors"
-        / fingerprint(own.deciding_values(), [(file_stamp(c.path), c.primary) for c in clips])
-    )
-    wanted = [(file_stamp(recording.path), recording.heard_windows(JUDGED_WINDOWS)) for recording in recordings]
+) -> Calls:
+    own, stamps = detector_recipe(recipe, len(clips)), [(file_stamp(clip.path), clip.primary) for clip in clips]
+    folder, chances = cache_folder() / "detectors" / fingerprint(own.deciding_values(), stamps), []
     with exclusively(f"training the call detector {folder.name}"):
-        if not (stored := folder / f"calls-{fingerprint(wanted)}.json").is_file():
-            models, accuracy = _train_detectors(clips, own, accelerator, folder)
-            log.info("Looking for calls in %d recordings", len(recordings))
-            members = [Member(own.mel, model.encode, model.classify) for model in models]
-            calls = {r: w[:, 0].round(4).tolist() for r, w in score_windows(members, recordings, JUDGED_WINDOWS)}
-            write_text(stored, json.dumps({"accuracy": accuracy, "calls": [calls.get(r, []) for r in recordings]}))
-    found, bird_share = json.loads(stored.read_bytes()), np.mean([bool(clip.primary) for clip in clips])
-    if found["accuracy"] is not None and found["accuracy"] <= max(bird_share, 1 - bird_share):
-        log.warning("The call detector does no better than a constant answer, so it softens no targets")
-        return list(recordings), found["accuracy"]
-    return [replace(r, calls=tuple(calls)) for r, calls in zip(recordings, found["calls"], strict=True)], found[
-        "accuracy"
-    ]
+        models, accuracy = _train_detectors(clips, own, accelerator, folder)
+        bird_share = fmean(bool(clip.primary) for clip in clips)
+        by_chance = max(bird_share, 1 - bird_share) + 2 * math.sqrt(bird_share * (1 - bird_share) / len(clips))
+        if accuracy is not None and accuracy <= by_chance:
+            log.warning("The call detector is not clearly better than a constant answer, so it softens no targets")
+            return Calls(accuracy=accuracy, chances=[[] for _ in recordings])
+        members = [Member(own.mel, model.encode, model.classify) for model in models]
+        for first in range(0, len(recordings), SAVED_TOGETHER):
+            log.info("Looking for calls, from recording %d of %d", first + 1, len(recordings))
+            chances += _chances(members, recordings[first : first + SAVED_TOGETHER], folder)
+    return Calls(accuracy=accuracy, chances=chances)
+
+
+def _chances(members: Sequence[Member], recordings: Sequence[Recording], folder: Path) -> list[list[float]]:
+    key = fingerprint([(file_stamp(each.path), each.heard_windows(JUDGED_WINDOWS)) for each in recordings])
+    if not (stored := folder / f"calls-{key}.json").is_file():
+        scored = score_windows(members, recordings, JUDGED_WINDOWS)
+        found = {recording: scores_wc[:, 0].astype(float).round(4).tolist() for recording, scores_wc in scored}
+        write_text(stored, json.dumps([found.get(recording, []) for recording in recordings]))
+    return json.loads(stored.read_bytes())
 
 
 def _train_detectors(

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -13,22 +13,23 @@ import pandas as pd
 from accelerate import Accelerator
 
 from kit.data.crops import CropReader
-from kit.data.documents import write_json, write_text
+from kit.data.documents import read_json, write_json, write_text
 from kit.data.folder import DataFolder, LabelledSoundscapes
 from kit.data.folds import assign_folds
 from kit.data.progress import track
-from kit.runtime.ensemble import Member, score_files
+from kit.runtime.ensemble import FileScores, Member, score_files
 from kit.runtime.files import file_sha256
 from kit.runtime.rows import score_alone, score_table, write_table
 from kit.runtime.trees import TREES_FILE, Rescorer
 from kit.train.curves import Curves, draw_curves
-from kit.train.detector import with_calls
+from kit.train.detector import Calls, detect_calls
 from kit.train.fold import train_model
 from kit.train.loop import make_accelerator
 from kit.train.material import Material, gather_material
 from kit.train.model import TileModel, load_model
 from kit.train.recipe import Recipe
 from kit.train.run import (
+    CALLS_FILE,
     FIRST_FOLD_FILE,
     FOLDS_FILE,
     OUT_OF_FOLD_FILE,
@@ -60,16 +61,15 @@ def train_on(material: Material, out: Path) -> Run:
     material = _as_begun(material, begun_inputs(out))
     recipe, classes, labelled = material.recipe, material.data.classes, material.data.labelled_soundscapes()
     weights_paths = [out / f"model-{fold}.safetensors" for fold in range(recipe.train.folds)]
+    if recipe.rescore.enabled:  # so that other recipes need no LightGBM, and this one fails before it trains
+        from kit.train.rescoring import fit_trees
     accelerator = make_accelerator(recipe.train)
     log.info(
         "Training %s (%s, mixed precision: %s)", recipe.model.backbone, accelerator.device, accelerator.mixed_precision
     )
 
     with training_in(out, recipe, material.inputs):
-        accuracy = None
-        if material.clips:
-            recordings, accuracy = with_calls(material.recordings, material.clips, recipe, accelerator)
-            material = replace(material, recordings=recordings)
+        material, accuracy = _with_calls(material, accelerator, out / CALLS_FILE)
         for fold, weights_path in enumerate(weights_paths):
             if not weights_path.exists():
                 _train_fold(material, fold, labelled, accelerator, weights_path)
@@ -77,7 +77,13 @@ def train_on(material: Material, out: Path) -> Run:
 
         models = [load_model(path, recipe, len(classes)).to(accelerator.device) for path in weights_paths]
         members = [Member(recipe.mel, each.encode, each.classify) for each in models]
-        metrics = _validate(members, material, labelled, out).model_copy(update={"detector_accuracy": accuracy})
+        paths = labelled.paths if labelled else []
+        files, rescored = list(track(score_files(paths, members), "Validating", len(paths))), None
+        if recipe.rescore.enabled:
+            write_text(out / TREES_FILE, json.dumps(card := fit_trees(members, material, labelled, files)))
+            rescored = Rescorer(card, classes).apply(files, range(len(members)))
+        metrics = _on_soundscapes(members, files, rescored, material.data, labelled, out) if labelled else {}
+        metrics |= _out_of_fold(members, material, out) if len(members) > 1 else {}
         filenames = pd.Index([recording.filename for recording in material.recordings], name="filename")
         write_table(pd.DataFrame({"fold": material.folds}, filenames), out / FOLDS_FILE)
         draw_curves(out)
@@ -87,12 +93,22 @@ def train_on(material: Material, out: Path) -> Run:
             classes=classes,
             weights={path.name: file_sha256(path) for path in weights_paths},
             trees=file_sha256(out / TREES_FILE) if recipe.rescore.enabled else None,
-            metrics=metrics,
+            metrics=Metrics(**metrics, detector_accuracy=accuracy),
             mixed_precision=accelerator.mixed_precision,
             versions={name: version(name) for name in RECORDED_PACKAGES},
         )
         write_json(out / RUN_FILE, record)
     return Run(out, record)
+
+
+def _with_calls(material: Material, accelerator: Accelerator, path: Path) -> tuple[Material, float | None]:
+    """And the detector's accuracy. Its verdicts stay with the run, so every fold gets the same ones on any machine."""
+    if not material.clips:
+        return material, None
+    if not (path.is_file() and begun_inputs(path.parent)):
+        write_json(path, detect_calls(material.recordings, material.clips, material.recipe, accelerator))
+    pairs = zip(material.recordings, (calls := read_json(Calls, path)).chances, strict=True)
+    return replace(material, recordings=[replace(each, calls=tuple(own)) for each, own in pairs]), calls.accuracy
 
 
 def _train_fold(
@@ -121,39 +137,37 @@ def _as_begun(material: Material, inputs: str | None) -> Material:
     return earlier if earlier.inputs == inputs else material
 
 
-def _validate(
-    members: Sequence[Member], material: Material, labelled: LabelledSoundscapes | None, out: Path
-) -> Metrics:
-    """The folds' mean on the labelled soundscapes, and each fold on its held-out recordings. The scores are kept.
+def _on_soundscapes(
+    members: Sequence[Member],
+    files: Sequence[FileScores],
+    rescored: Sequence[FileScores] | None,
+    data: DataFolder,
+    labelled: LabelledSoundscapes,
+    out: Path,
+) -> dict[str, Any]:
+    """The metrics of the folds' mean, before and after any trees. The scores are kept."""
 
-    The trees are fitted here, since they stop by the same soundscapes.
-    """
-    classes, metrics, rescorer = material.data.classes, dict[str, Any](), None
-    files = list(track(score_files(labelled.paths, members), "Validating", len(labelled.paths))) if labelled else []
-    if material.recipe.rescore.enabled:
-        from kit.train.rescoring import fit_trees  # here, so that other recipes need not load LightGBM
+    def kept(scored: Iterable[FileScores], name: str) -> pd.DataFrame:
+        write_table(table := score_table(scored, members, data.classes), out / name)
+        return table
 
-        write_text(out / TREES_FILE, json.dumps(card := fit_trees(members, material, labelled, files)))
-        rescorer = Rescorer(card, classes)
-    if labelled:
-        write_table(table := score_table(files, members, classes), out / SOUNDSCAPES_FILE)
-        if len(members) > 1:
-            first = (replace(file, scores={0: file.scores[0]}) for file in files if 0 in file.scores)
-            write_table(score_table(first, members, classes), out / FIRST_FOLD_FILE)
-        if (unscored := labelled.truth.index.difference(table.index)).size:
-            log.warning("%d labelled windows have no readable audio, such as %s", unscored.size, unscored[0])
-        metrics["soundscape_auc"], rescored = soundscape_auc(table, labelled), None
-        if rescorer:
-            write_table(
-                rescored := score_table(rescorer.apply(files, range(len(members))), members, classes),
-                out / RESCORED_FILE,
-            )
-            metrics["rescored_auc"] = soundscape_auc(rescored, labelled)
-        if material.data.competition.names_birds and len(table):
-            metrics["ladder"] = climb_ladder(table, rescored, labelled)
+    table, after_trees = kept(files, SOUNDSCAPES_FILE), kept(rescored, RESCORED_FILE) if rescored else None
     if len(members) > 1:
-        parts = (track(material.held_out(fold), "Scoring held-out recordings") for fold in range(len(members)))
-        table = pd.concat(score_recordings(member, part, classes) for member, part in zip(members, parts, strict=True))
-        write_table(table, out / OUT_OF_FOLD_FILE)
-        metrics |= held_out_metrics(table, material.recordings)
-    return Metrics(**metrics)
+        kept((replace(file, scores={0: file.scores[0]}) for file in files if 0 in file.scores), FIRST_FOLD_FILE)
+    if (unscored := labelled.truth.index.difference(table.index)).size:
+        log.warning("%d labelled windows have no readable audio, such as %s", unscored.size, unscored[0])
+    return {
+        "soundscape_auc": soundscape_auc(table, labelled),
+        "rescored_auc": None if after_trees is None else soundscape_auc(after_trees, labelled),
+        "ladder": climb_ladder(table, after_trees, labelled) if data.competition.names_birds and len(table) else [],
+    }
+
+
+def _out_of_fold(members: Sequence[Member], material: Material, out: Path) -> dict[str, Any]:
+    """The metrics of each fold on its held-out recordings. The scores are kept."""
+    parts = (track(material.held_out(fold), "Scoring held-out recordings") for fold in range(len(members)))
+    table = pd.concat(
+        score_recordings(each, part, material.data.classes) for each, part in zip(members, parts, strict=True)
+    )
+    write_table(table, out / OUT_OF_FOLD_FILE)
+    return held_out_metrics(table, material.recordings)

@@ -10,7 +10,7 @@ from kit.data.crops import CropReader
 from kit.data.pictures import new_figure
 from kit.runtime.audio import RATE_HZ, Floats, has_sound
 from kit.runtime.mel import MelSpec
-from kit.train.augment import Augmenter
+from kit.train.augment import Augmenter, mixup
 from kit.train.material import Material
 from kit.train.recipe import Recipe
 from kit.train.samples import Samples
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 SHOWN_DB = 60
 BACKGROUNDS = 4
 PLAIN: dict[str, dict[str, Any]] = {
-    "augment": {"mix": [], "gain_db": 0, "stretch": 0, "shift_mels": 0, "splice": 0, "masks": 0, "shuffle": 0},
+    "augment": {"mix": [], "gain_db": 0, "stretch": 0, "shift_mels": 0, "splice": 0, "masks": 0, "shuffle": 0}
+    | {"mixup": 0, "flip": 0},
     "noise": {"chance": 0, "background": 0},
 }
 
@@ -37,6 +38,8 @@ def augmentation_steps(material: Material) -> dict[str, Recipe]:
         "Mixing": ("augment", {"mix": [1.0] * any(augment.mix)}),
         "Noise": ("noise", {"chance": float(bool(material.noises and recipe.noise.chance))}),
         "Background": ("noise", {"background": float(bool(material.soundscapes))}),
+        "Flips": ("augment", {"flip": float(augment.flip > 0)}),
+        "Mixup": ("augment", {"mixup": augment.mixup}),
         "XY masking": ("augment", {"masks": augment.masks}),
     }
 
@@ -59,7 +62,8 @@ def draw_preview(material: Material, count: int) -> "Figure":
         samples = Samples(recordings, material.data.classes, CropReader(), variant, noises=material.noises)
         torch.manual_seed(samples.seed_for(0))
         drawn = [samples[index] for index in range(count)]
-        power_bwmf = Augmenter(variant, backgrounds, torch.device("cpu"))(samples.collate(drawn)).numpy()
+        augmented_bwmf = Augmenter(variant, backgrounds, torch.device("cpu"))(batch := samples.collate(drawn))
+        power_bwmf = mixup(augmented_bwmf, batch, variant.augment.mixup)[0].numpy()
         for axes, layers, power_wmf in zip(row, drawn, power_bwmf, strict=True):
             windows_wmf = power_wmf[:, :, recipe.mel.margin_frames :][:, :, : recipe.mel.window_frames]
             title = " + ".join(layer.recording.primary or "noise" for layer in layers)

@@ -33,19 +33,9 @@ Folders = Annotated[list[UserPath], BeforeValidator(lambda given: [given] if isi
 LATER_SETTINGS: dict[str, Any] = {
     "model": {"silu", "bridge", "pool_margin_s", "blocks", "heads"},
     "mel": {"margin_s"},
-    "data": {
-        "length",
-        "length_s",
-        "pad",
-        "weigh",
-        "by_rating",
-        "mask_secondary",
-        "drop_duplicates",
-        "first_s",
-        "target_floor",
-    },
+    "data": {"length", "length_s", "pad", "weigh", "by_rating", "mask_secondary", "drop_duplicates"}
+    | {"first_s", "target_floor"},
     "nocall": {"backbone", "epochs", "lr", "clips"},
-    "rescore": True,
     "geography": True,
     "noise": {"chance", "background", "level_db", "keep"},
     "augment": {"masks", "mask_mels", "mask_s", "shuffle", "shuffle_s", "mixup", "flip"},
@@ -205,7 +195,7 @@ class Recipe(Document):
 
     def deciding_values(self) -> dict[str, Any]:
         """The settings that decide the weights, and so may not change before a resume."""
-        others = {"data": LATER_SETTINGS["data"] | PLACE_SETTINGS, "noise": True, "nocall": True}
+        others = {"data": LATER_SETTINGS["data"] | PLACE_SETTINGS, "noise": True, "nocall": True, "rescore": True}
         first = self.model_dump(mode="json", exclude=LATER_SETTINGS | others)
         later = self.model_dump(mode="json", include=LATER_SETTINGS, exclude_defaults=True)
         return _merge(first, {section: values for section, values in later.items() if values})

@@ -20,6 +20,7 @@ RECIPE_FILE = "recipe.toml"
 SOUNDSCAPES_FILE = "soundscapes.csv"
 FIRST_FOLD_FILE = "soundscapes-0.csv"
 RESCORED_FILE = "soundscapes-rescored.csv"
+CALLS_FILE = "calls.json"
 FOLDS_FILE = "folds.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
 INPUTS_FILE = "unfinished.txt"
@@ -75,6 +76,7 @@ class Run:
         recipe, data = self.record.recipe, self.record.recipe.data
         values = recipe.deciding_values()
         del values["train"]["seed"]
+        values |= recipe.model_dump(mode="json", include={"rescore"}, exclude_defaults=True)
         sources = [path.name for path in (*data.extra, *recipe.noise.folders, data.weights, recipe.nocall.data) if path]
         return fingerprint(values, sources, sorted(self.record.classes))
 
