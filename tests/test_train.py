@@ -77,7 +77,7 @@ def test_a_bad_recording_is_named_and_skipped(birdclef, own_data, recipe_path):
 def test_each_fold_trains_without_the_recordings_that_it_scores(data, recipe_path, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        pipeline, "fit", lambda _, samples, *rest: seen.append({r.filename for r in samples.recordings})
+        "kit.train.fold.fit", lambda _, samples, *rest: seen.append({r.filename for r in samples.recordings})
     )
     pipeline.train_run(load_recipe(str(recipe_path), ["train.folds=2"]), data, Path("run"))
     folds = pd.read_csv("run/folds.csv", index_col=0)["fold"]
@@ -107,7 +107,7 @@ def test_the_papers_method_learns_and_resumes_exactly(data, monkeypatch):
     assert whole.record.metrics.soundscape_auc > 0.9
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Curves, "add", lambda self, epoch, loss: 1 / (3 - epoch))
+        patch.setattr(Curves, "add", lambda self, model, epoch, loss: 1 / (3 - epoch))
         pipeline.train_run(recipe, data, Path("stopped"))
     assert pipeline.train_run(recipe, data, Path("stopped")).record.weights == whole.record.weights
 
