@@ -106,9 +106,8 @@ class Search:
             team = self._as_given(team)
         elif not self._fits([Seat(number) for number in team]):
             team = model.best_within(team, price, self.budget_s)
-            if not self._is_allowed(
-                [Seat(number) for number in team]
-            ):  # a weak run may be the cheap way to all classes
+            # A weak run may be the only cheap way to every class.
+            if not self._is_allowed([Seat(number) for number in team]):
                 team = model.best_within(self._affordable, price, self.budget_s)
         if not self._is_allowed([Seat(number) for number in team]):
             raise TooSlow("The runs that fit the budget together do not know every class. Raise --budget.")
