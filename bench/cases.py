@@ -37,14 +37,14 @@ class Case:
     @property
     def remarks(self) -> str:
         """What a reader of the ratios must know."""
-        models, trainings = zip(*((run.record.recipe.model, run.record.recipe.train) for run in self.runs), strict=True)
+        models, trainings = zip(*((run.recipe.model, run.recipe.train) for run in self.runs), strict=True)
         swaps = {f"{model.silu} for SiLU in {B0}" for model in models if B0 in model.backbone and model.silu != "keep"}
         stand_ins = sum(training.epochs == 1 for training in trainings)
         return "; ".join([f"{stand_ins} of {len(self.runs)} barely trained", *sorted(swaps)])
 
 
 def require_comparable(run: Run) -> None:
-    recipe, name = run.record.recipe, run.record.recipe.model.backbone.partition(".")[0]
+    recipe, name = run.recipe, run.recipe.model.backbone.partition(".")[0]
     if name in RECIPES:
         least = load_recipe(RECIPES[name]).mel
         is_as_large = recipe.mel.n_mels >= least.n_mels and recipe.mel.hop <= least.hop
@@ -58,7 +58,7 @@ def require_comparable(run: Run) -> None:
 
 def runs_of(backbone: str, given: Sequence[Run], data: DataFolder, work: Path) -> list[Run]:
     """The given runs with this backbone; or else a stand-in, which has the right size and next to no training."""
-    if runs := [run for run in given if run.record.recipe.model.backbone.partition(".")[0] == backbone]:
+    if runs := [run for run in given if run.recipe.model.backbone.partition(".")[0] == backbone]:
         return runs
     changes = [f"model.backbone={backbone}", "train.batch_size=2", *BARELY]
     return [train_run(load_recipe(RECIPES[backbone], changes), data, work / backbone)]

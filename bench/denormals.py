@@ -36,8 +36,8 @@ def count_denormals(graph: Any, tile: Floats) -> int:
 @third_party_silenced()
 def compare_denormals(run: Run, path: Path) -> dict[str, dict[str, float]]:
     """Weight decay is mimicked by shrinking half of the channels that each batch norm gives."""
-    model = load_model(run.folder / next(iter(run.record.weights)), run.record.recipe, len(run.record.classes))
-    tile = read_tiles(path, run.record.recipe.mel, 1)
+    model = load_model(run.folder / next(iter(run.record.weights)), run.recipe, len(run.record.classes))
+    tile = read_tiles(path, run.recipe.mel, 1)
     convert = partial(
         import_openvino().convert_model, model.encoder, example_input=tile, input=list(tile.shape), share_weights=False
     )

@@ -34,7 +34,7 @@ BANDS = [0, MAX_AUC_LOSS, 0.01, 0.03, 1]
 def encoders(run: Run, data: DataFolder) -> Iterator[tuple[str, Any]]:
     yield "kit", export_run(run, data, "int8")[0] / ENCODER_FILE
     nncf, original = import_nncf(), openvino_core().read_model(export_run(run, data, "f32")[0] / ENCODER_FILE)
-    tiles_wmf = np.concatenate(sample_tiles(data.int8_audio[0], run.record.recipe.mel, CALIBRATION_WINDOWS // 3))
+    tiles_wmf = np.concatenate(sample_tiles(data.int8_audio[0], run.recipe.mel, CALIBRATION_WINDOWS // 3))
     front_end = nncf.IgnoredScope(patterns=["aten::.*"], validate=False)  # the backbone's layers start with its name
     seven_bits = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
     ways = {

@@ -48,9 +48,9 @@ def rewrite_as_2021(source: Path, out: Path) -> None:
 
 
 def print_ladder(folder: Path, data: DataFolder) -> None:
-    record, truth = open_run(folder).record, read_birds(data.root / SOLUTION_FILE)
-    models = [load_model(folder / name, record.recipe, len(record.classes)) for name in record.weights]
-    members = [Member(record.recipe.mel, model.encode, model.classify) for model in models]
+    record, truth = (run := open_run(folder)).record, read_birds(data.root / SOLUTION_FILE)
+    models = [load_model(folder / name, run.recipe, len(record.classes)) for name in record.weights]
+    members = [Member(run.recipe.mel, model.encode, model.classify) for model in models]
     files = list(score_files(data.test_soundscapes(), members))
     rescored = Rescorer.load(folder, record.classes).apply(files, range(len(members)))
     print(f"{NOCALL:10} {row_f1(truth, truth.assign(birds=NOCALL)):.3f}")

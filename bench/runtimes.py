@@ -47,7 +47,7 @@ def runtimes(model: TileModel, example_bwmf: Floats, work: Path) -> dict[str, tu
 
 def compare_runtimes(case: Case, paths: Sequence[Path], work: Path, rounds: int) -> dict[str, float]:
     """Seconds for each file, from audio to CSV. All decode and compute spectrograms as the kit does."""
-    run, recipe = case.runs[0], case.runs[0].record.recipe
+    run, recipe = case.runs[0], case.runs[0].recipe
     model = load_model(run.folder / next(iter(run.record.weights)), recipe, len(run.record.classes))
     example_bwmf = read_tiles(paths[0], recipe.mel)[None]
 

@@ -40,12 +40,10 @@ def train_and_score(design: str, seed: int, data: DataFolder, work: Path, change
     sizes = [f"train.batch_size={batch}", f"train.samples_per_epoch={batch * EPOCH_STEPS}", f"train.seed={seed}"]
     if not (folder / RUN_FILE).exists():
         train_run(load_recipe("standard", [*changes, *settings, *sizes]), data, folder)
-    record = open_run(folder).record
-    model = load_model(folder / next(iter(record.weights)), record.recipe, len(record.classes))
+    record = (run := open_run(folder)).record
+    model = load_model(folder / next(iter(record.weights)), run.recipe, len(record.classes))
     model.to("cuda" if torch.cuda.is_available() else "cpu")
-    table = score_alone(
-        Member(record.recipe.mel, model.encode, model.classify), data.test_soundscapes(), record.classes
-    )
+    table = score_alone(Member(run.recipe.mel, model.encode, model.classify), data.test_soundscapes(), record.classes)
     test_auc = macro_auc(read_solution(data.root / SOLUTION_FILE), table)
     return {"design": design, "seed": seed, "validation": record.metrics.soundscape_auc, "test": test_auc}
 

@@ -20,8 +20,9 @@ from kit.plan.trial import Trial
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, list_audio
 from kit.runtime.errors import InputError
 from kit.train.pipeline import train_run
-from kit.train.recipe import NoiseSettings, load_recipe
+from kit.train.recipe import load_recipe
 from kit.train.run import open_run
+from kit.train.settings import NoiseSettings
 
 
 @pytest.fixture(scope="module")

@@ -6,14 +6,17 @@ import torch
 
 from kit.data.recording import Recording
 from kit.train.loop import make_optimizer
-from kit.train.loss import l1_norm, label_loss
-from kit.train.recipe import TrainSettings
+from kit.train.loss import Criterion, l1_norm, logit_loss
+from kit.train.recipe import Recipe
+from kit.train.settings import TrainSettings
+from kit.train.targets import Targets
 from kit.train.validation import held_out_metrics
 
 
 def loss(probabilities, targets, weights, **settings):
     logits, targets, weights = torch.tensor([probabilities]).logit(), torch.tensor([targets]), torch.tensor([weights])
-    return label_loss(logits, targets, weights, TrainSettings(**{"positive_weight": 1} | settings)).item()
+    recipe = Recipe(model={"backbone": "any"}, train={"positive_weight": 1} | settings)
+    return Criterion(recipe)(logits, None, Targets(targets, weights, *[torch.empty(0)] * 3)).item()
 
 
 def test_the_weighted_focal_loss():
@@ -24,6 +27,36 @@ def test_the_weighted_focal_loss():
 def test_without_gamma_it_is_the_cross_entropy_with_weighted_positives():
     expected = (-10 * math.log(0.8) - math.log(0.6)) / 2
     assert loss([[0.8, 0.4]], [[1.0, 0]], [[1, 1]], positive_weight=10) == pytest.approx(expected, rel=1e-5)
+
+
+def test_focal_by_name_has_a_gamma_of_two():
+    arguments = [[0.8, 0.4]], [[1.0, 0]], [[1, 1]]
+    assert loss(*arguments, loss="focal") == loss(*arguments, focal_gamma=2) != loss(*arguments)
+
+
+def test_the_cross_entropy_shares_its_target_and_leaves_out_masked_classes():
+    # Odds of 1, 3 and 4 give chances of an eighth, three eighths and a half.
+    expected = -(math.log(1 / 8) + math.log(3 / 8)) / 2
+    assert loss([[0.5, 0.75, 0.8, 0.99]], [[1.0, 1, 0, 1]], [[1, 1, 1, 0]], loss="ce") == pytest.approx(expected)
+
+
+def test_soft_auc_is_the_mean_over_all_pairs():
+    scores, targets = [0.9, 0.3, 0.4, 0.2], [1.0, 0.7, 0.0, 0.1]
+    pairs = [
+        math.log1p(math.exp(scores[low] - scores[high])) * (targets[high] - 0.5) * (0.5 - targets[low])
+        for high in (0, 1)
+        for low in (2, 3)
+    ]
+    arguments = [scores], [targets], [[1, 1, 1, 1]]
+    assert loss(*arguments, loss="soft-auc") == pytest.approx(sum(pairs) / 4 + 0.25 * loss(*arguments))
+    assert loss([[0.5]], [[0.0]], [[1]], loss="soft-auc") == pytest.approx(0.25 * math.log(2))
+
+
+def test_distillation_is_the_divergence_from_the_softened_teacher():
+    student, teacher = torch.tensor([2.0, -1, 5]), torch.tensor([-3.0, -1, 0])
+    pair = (torch.distributions.Bernoulli(logits=each[:2] / 4) for each in (teacher, student))
+    expected = 16 * torch.distributions.kl_divergence(*pair).sum() / 3
+    torch.testing.assert_close(logit_loss(student, teacher.sigmoid(), torch.tensor([1.0, 1, 0]), 4), expected)
 
 
 def test_a_clips_logit_is_the_log_mean_exp_of_its_tiles():

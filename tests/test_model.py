@@ -7,7 +7,7 @@ from kit.runtime.errors import InputError, KitError
 from kit.runtime.mel import MelSpec
 from kit.runtime.network import Network, openvino_core
 from kit.train.model import TileModel, load_model
-from kit.train.recipe import ModelSettings
+from kit.train.settings import ModelSettings
 
 MEL = MelSpec(n_mels=64, hop=1000)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from accelerate.utils import send_to_device
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,7 +23,7 @@ from kit.runtime.mel import MelSpec, power_mel
 from kit.train.augment import Augmenter
 from kit.train.clips import SILENT, Cutter, draw_start, shuffle_cells
 from kit.train.recipe import load_recipe
-from kit.train.samples import Batch, Samples
+from kit.train.samples import Samples
 
 CPU = torch.device("cpu")
 PLAIN = ["augment.mix=[]", "augment.gain_db=0", "augment.stretch=0", "augment.shift_mels=0", "augment.splice=0"]
@@ -48,7 +49,7 @@ def batch_of(recordings, *changes, count=8, noises=(), backgrounds=()):
     samples = Samples(recordings, ["a", "b", "c"], CropReader(), recipe, noises=noises)
     drawn = [samples[index] for index in range(count)]
     torch.manual_seed(0)
-    power = Augmenter(recipe, backgrounds, CPU)(batch := samples.collate(drawn))
+    power = Augmenter(recipe, backgrounds, CPU).tiles(batch := samples.collate(drawn))
     return torch.cat(power.unbind(1), 2).numpy(), batch, drawn
 
 
@@ -100,12 +101,12 @@ def test_a_short_recording_and_the_rest_of_the_last_tile_are_zeros(method, secon
     is_heard = power.any(axis=1)
     np.testing.assert_allclose(is_heard.sum(axis=1), heard_s * RATE_HZ / HOP, atol=1)
     assert power.shape[2] == 10 * RATE_HZ / HOP
-    assert (batch.targets_bwc[:, :, 0].numpy() == is_heard.reshape(8, 2, -1).any(axis=2)).all()
+    assert (batch.targets.labels_wc[:, :, 0].numpy() == is_heard.reshape(8, 2, -1).any(axis=2)).all()
 
 
 def test_a_short_recording_keeps_its_label_when_tiles_have_margins():
     _, batch, _ = batch_of([recorded("r.wav", noise(2))], "mel.margin_s=2.5", "data.pad=zeros")
-    assert batch.targets_bwc[:, 0, 0].all()
+    assert batch.targets.labels_wc[:, 0, 0].all()
 
 
 def test_a_cache_that_cannot_be_written_changes_no_sum(monkeypatch):
@@ -162,7 +163,9 @@ def test_mixing_unites_the_labels_and_adds_the_weights():
     power, batch, drawn = batch_of(recordings, "augment.mix=[1]", "data.weigh=loss", count=20)
     mixes = ["".join(sorted(layer.recording.primary for layer in layers)) for layers in drawn]
     assert set(mixes) == {"aa", "ab", "bb"}
-    for mix, power_mf, (targets,), (weights,) in zip(mixes, power, batch.targets_bwc, batch.weights_bwc, strict=True):
+    for mix, power_mf, (targets,), (weights,) in zip(
+        mixes, power, batch.targets.labels_wc, batch.targets.weights_wc, strict=True
+    ):
         assert targets.tolist() == ["a" in mix, "b" in mix, 0]
         assert weights.tolist() == [{"aa": 1, "ab": 2, "bb": 3}[mix]] * 3  # the two weigh 0.5 and 1.5
         assert [bands.max() > 100 * np.median(power_mf) for bands in np.split(power_mf, 2)] == targets[:2].tolist()
@@ -175,7 +178,9 @@ def test_mixing_unites_the_labels_and_adds_the_weights():
 def test_secondary_labels_are_ignored_soft_or_masked(setting, target, weight):
     recordings = [recorded("a.wav", noise(5), "a", ("b",)), recorded("b.wav", noise(5), "b")]
     _, batch, drawn = batch_of(recordings, f"data.{setting}", "augment.mix=[0.5]", count=20)
-    seen = zip(drawn, batch.targets_bwc[:, 0, 1].tolist(), batch.weights_bwc[:, 0, 1].tolist(), strict=True)
+    seen = zip(
+        drawn, batch.targets.labels_wc[:, 0, 1].tolist(), batch.targets.weights_wc[:, 0, 1].tolist(), strict=True
+    )
     outcomes = {(any(layer.recording.primary == "b" for layer in layers), *outcome) for layers, *outcome in seen}
     assert outcomes == {(True, 1, 1), (False, target, weight)}
 
@@ -184,7 +189,7 @@ def test_a_splice_labels_each_tile_with_what_it_holds():
     recordings = [recorded("a.wav", tone(1000), "a"), recorded("b.wav", tone(8000), "b")]
     power, batch, _ = batch_of(recordings, "model.context=1", "augment.splice=1", count=20)
     is_high = np.stack(np.split(power, 3, axis=2), 1).mean(axis=3).argmax(axis=2) > 48
-    assert (batch.targets_bwc.numpy()[:, :, :2] == np.stack([~is_high, is_high], 2)).all()
+    assert (batch.targets.labels_wc.numpy()[:, :, :2] == np.stack([~is_high, is_high], 2)).all()
     assert (is_high[:, 0] != is_high[:, 2]).any()
 
 
@@ -197,7 +202,7 @@ def test_noise_is_added_within_its_levels_and_adds_no_label(source):
     noisy, batch, _ = batch_of([bird], *settings, count=40, **sounds)
     levels_db = 10 * np.log10((noisy - clean).mean(axis=(1, 2)) / clean.mean(axis=(1, 2)))
     assert -10.5 < levels_db.min() < -7 < 7 < levels_db.max() < 10.5
-    assert batch.targets_bwc.sum((0, 1)).tolist() == [40, 0, 0]
+    assert batch.targets.labels_wc.sum((0, 1)).tolist() == [40, 0, 0]
 
 
 def test_a_mask_is_a_rectangle_of_the_tiles_mean_in_decibels():
@@ -214,8 +219,8 @@ def test_a_mask_is_a_rectangle_of_the_tiles_mean_in_decibels():
 def test_every_augmentation_stays_on_the_training_device():
     recipe, device = load_recipe("paper-2024"), torch.device("meta")
     samples = Samples([recorded("a.wav", noise(5))], ["a"], CropReader(), recipe)
-    batch = Batch(*(tensor.to(device) for tensor in samples.collate([samples[0], samples[1]])))
-    power = Augmenter(recipe, [np.ones((128, 99), np.float32)], device)(batch)
+    batch = send_to_device(samples.collate([samples[0], samples[1]]), device)
+    power, _ = Augmenter(recipe, [np.ones((128, 99), np.float32)], device)(batch)
     assert (power.device, power.shape) == (device, (2, 2, 128, 312))
 
 

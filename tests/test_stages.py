@@ -35,11 +35,12 @@ from kit.ship.builder import make_build
 from kit.ship.predict import predict_table
 from kit.train import detector, fold, rescoring
 from kit.train.augment import mixup
-from kit.train.loop import make_accelerator
+from kit.train.devices import make_accelerator
 from kit.train.material import gather_material
 from kit.train.pipeline import train_run
 from kit.train.recipe import load_recipe
-from kit.train.samples import Batch, Samples
+from kit.train.samples import Samples
+from kit.train.targets import Targets
 
 SMALL = ["model.backbone=resnet10t", "model.pretrained=false", "model.drop_stages=2", "model.width=32", "mel.n_mels=32"]
 SMALL += ["train.folds=2", "train.epochs=8", "train.samples_per_epoch=96", "train.batch_size=8", "train.lr=5e-3"]
@@ -110,7 +111,7 @@ def test_mixup_mixes_the_images_and_the_targets_by_one_share():
     torch.manual_seed(0)
     targets = torch.eye(8)[:, None]
     power = (10.0 ** torch.arange(8))[:, None, None, None].expand(8, 1, 2, 2)
-    mixed, mixed_targets, _ = mixup(power, Batch(*[None] * 5, targets, torch.ones_like(targets)), alpha=5)
+    mixed, (mixed_targets, *_) = mixup(power, Targets(*[targets] * 5), alpha=5)
     torch.testing.assert_close(mixed[:, 0, 0, 0].log10(), mixed_targets[:, 0] @ torch.arange(8.0))
     assert 0.1 < mixed_targets[:, 0].diagonal().min() < 0.9
 

@@ -22,7 +22,7 @@ def compare_named(
         raise InputError(f"{names[0]} is {KINDS[kind]}, but {names[1]} is {KINDS[other]}. Compare two of a kind.")
     if (kind == "table") != bool(solution):
         raise InputError(f"{names[0]}: is {KINDS[kind]}. Give --solution with two CSV files, and only with those.")
-    if solution and (rules := settings.rules()).names_birds:
+    if solution and not (rules := settings.rules()).is_scored_by_auc:
         raise InputError(f"{solution}: tables are compared by AUC, and {rules.slug} has none. Use `birdclef score`.")
     if solution:
         return compare_tables(paths, solution)

@@ -1,6 +1,7 @@
 """What the commands print. Results go to stdout, and everything else to stderr."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ if TYPE_CHECKING:
     from kit.data.check import FolderReport
     from kit.plan.comparison import Comparison
     from kit.plan.difference import Difference
+    from kit.plan.pseudo_label import Labelled
     from kit.ship.build import Build
     from kit.ship.dry_run import DryRun
     from kit.ship.ledger import Entry
@@ -21,8 +23,14 @@ PROBLEMS_SHOWN = 50
 STANDINGS_SHOWN = 7
 
 
+def is_first_process() -> bool:
+    """Of those that `accelerate launch` starts, only the first speaks."""
+    return os.environ.get("LOCAL_RANK", "0") in ("0", "-1")
+
+
 def show(as_json: bool, values: dict[str, Any], text: str) -> None:
-    print(json.dumps(values, default=str) if as_json else text, flush=True)
+    if is_first_process():
+        print(json.dumps(values, default=str) if as_json else text, flush=True)
 
 
 def describe_folder(report: "FolderReport") -> str:
@@ -53,8 +61,24 @@ def describe_run(run: "Run") -> str:
         **{f"Row F1 on the labelled soundscapes, with the {rung.name}": rung.f1 for rung in metrics.ladder},
     }
     lines = [f"{name}: {score:.4f}" for name, score in scores.items() if score is not None]
-    unvalidated = ["No validation score: that takes labelled soundscapes, or --set train.folds=5"]
+    unvalidated = ["No validation score: that takes labelled soundscapes that it did not hear, or --set train.folds=5"]
     return "\n".join([f"Trained {run.folder}", *(lines or unvalidated)])
+
+
+def describe_import(run: "Run", classes: int) -> str:
+    auc = run.record.metrics.soundscape_auc
+    score = "" if auc is None else f"\nMacro AUC of those on the labelled soundscapes: {auc:.4f}"
+    return f"Imported {run.folder}, which covers {len(run.record.classes)} of the {classes} classes{score}"
+
+
+def describe_labels(labelled: "Labelled") -> str:
+    recordings = f", and {labelled.recordings} recordings" * bool(labelled.recordings)
+    lines = [
+        f"Labelled {labelled.soundscapes} soundscapes{recordings}, for {labelled.classes} classes",
+        f"{labelled.confident_windows} of the soundscapes' {labelled.windows} windows have a score above 0.5",
+        f"Train on them with --set pseudo.labels={labelled.labels}",
+    ]
+    return "\n".join(lines)
 
 
 def describe_comparison(comparison: "Comparison") -> str:

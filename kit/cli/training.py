@@ -91,6 +91,47 @@ def train(
     output.show(as_json, {"run": run.folder, **run.record.metrics.model_dump()}, output.describe_run(run))
 
 
+@app.command("import", epilog="Example: birdclef import perch.toml --data birdclef-2026 --out runs/perch")
+def import_(
+    card: Annotated[Path, Argument(metavar="CARD", help="A TOML file that describes the model.")],
+    data: Data = None,
+    out: Annotated[Path | None, Option(help="The run's folder. Default: runs/CARD.")] = None,
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Make a run of an ONNX model or a torch module from elsewhere."""
+    from kit.cli.settings import RUNS_FOLDER, load_settings
+    from kit.export.outside import import_model
+
+    folder = load_settings(data=data, competition=competition).data_folder()
+    run = import_model(card, folder, out or RUNS_FOLDER / card.stem)
+    uncovered = [name for name in folder.classes if name not in run.record.classes]
+    values = {"run": run.folder, "soundscape_auc": run.record.metrics.soundscape_auc, "uncovered": uncovered}
+    output.show(as_json, values, output.describe_import(run, len(folder.classes)))
+
+
+@app.command(epilog="Example: birdclef pseudo-label plan.toml --data birdclef-2024 --out labels")
+def pseudo_label(
+    plan: Annotated[
+        Path | None, Argument(metavar="PLAN", help="Or a run, or a folder of runs. Default: plan.toml.")
+    ] = None,
+    data: Data = None,
+    out: Annotated[Path, Option(help="The labels' folder.")] = Path("labels"),
+    recordings: Annotated[bool, Option("--recordings", help="Score the recordings too, for distillation.")] = False,
+    competition: CompetitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Give the unlabelled soundscapes soft labels, or resume doing so."""
+    from kit.cli.settings import load_settings
+
+    settings = load_settings(plan=plan, data=data, competition=competition)
+    folder = settings.data_folder()
+    from kit.plan import pseudo_label as teaching
+
+    labelled = teaching.pseudo_label(settings.plan_path, folder, out, recordings)
+    output.show(as_json, asdict(labelled), output.describe_labels(labelled))
+
+
 @app.command(epilog="Example: birdclef grid lengths --data birdclef-2024 --set train.folds=5")
 def grid(
     grid: Annotated[str, Argument(metavar="GRID", help="A shipped name or a file.")],

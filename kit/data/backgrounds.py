@@ -60,10 +60,8 @@ def background_sources(data: DataFolder, for_validation: bool = False) -> list[P
 
     Validation gets others than training does, if there are any.
     """
-    labelled = data.labelled_soundscapes()
-    paths = {path for name in data.competition.layout.soundscapes for path in list_audio(data.root / name)}
-    trained = evenly_spaced(sorted(paths := paths - set(labelled.paths if labelled else ())), BACKGROUND_FILES)
-    return evenly_spaced(sorted(paths - set(trained)) or trained, BACKGROUND_FILES) if for_validation else trained
+    trained = evenly_spaced(paths := data.unlabelled_soundscapes(), BACKGROUND_FILES)
+    return evenly_spaced(sorted(set(paths) - set(trained)) or trained, BACKGROUND_FILES) if for_validation else trained
 
 
 def read_soundscape(path: Path, spec: MelSpec) -> Floats:

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from kit.data.metadata import Catalogue
 from kit.data.recording import Recording, Span
-from kit.data.tables import read_table
+from kit.data.tables import as_seconds, read_table
 from kit.runtime.audio import MAX_AUDIO_HOURS, RATE_HZ
 from kit.runtime.errors import InputError
 
@@ -65,11 +65,7 @@ def _weight(text: str, where: str) -> float:
 
 
 def _sample(time: str, default: int, where: str) -> int:
-    if not time:
-        return default
-    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)(e-\d+)?", time):
-        raise InputError(f"{where}: {time!r} is not a time. Write it like 75.5 or 1:15.5.")
-    return round(RATE_HZ * sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":")))))
+    return round(RATE_HZ * as_seconds(time, where)) if time else default
 
 
 def apply_rules(recording: Recording, rules: Sequence[Span]) -> Recording | None:

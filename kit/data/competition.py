@@ -25,7 +25,7 @@ class Layout(Document):
 
 class Competition(Document):
     slug: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
-    metric: Literal["macro-auc", "row-f1"]
+    metric: Literal["macro-auc", "padded-cmap", "row-f1"]
     limit_minutes: PositiveFloat
     test_files: PositiveInt
     test_windows: PositiveInt
@@ -40,6 +40,10 @@ class Competition(Document):
     def names_birds(self) -> bool:
         """Whether a submission's row lists its birds, rather than a score for each class."""
         return self.metric == "row-f1"
+
+    @property
+    def is_scored_by_auc(self) -> bool:
+        return self.metric == "macro-auc"
 
     @property
     def limit_s(self) -> float:

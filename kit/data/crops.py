@@ -19,13 +19,6 @@ SPARE_DISK_BYTES = 2 * 2**30  # left for checkpoints
 STORED_SUM_PIECES = 2  # a recording of more pieces than this keeps its sum on disk
 
 
-def padded_slice(wave_t: Floats, start: int, samples: int) -> Floats:
-    """`samples` from `start`, with zeros outside the wave."""
-    piece_t, heard_t = np.zeros(samples, np.float32), wave_t[max(0, start) : max(0, start + samples)]
-    piece_t[max(0, -start) :][: heard_t.size] = heard_t
-    return piece_t
-
-
 class CropReader:
     """Decodes only the part that is asked for. A folder small enough for `cache_mb` is kept in memory instead."""
 

@@ -2,13 +2,14 @@
 
 import logging
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from kit.data.competition import Competition
+from kit.data.soundscapes import LabelledSoundscapes, read_row_labels
 from kit.data.tables import read_table
 from kit.runtime.agreement import evenly_spaced, split_audio
 from kit.runtime.audio import count_samples, count_windows, has_sound, list_audio
@@ -21,12 +22,6 @@ from kit.runtime.rows import row_ids, row_stem
 log = logging.getLogger(__name__)
 
 INT8_LABELLED_FILES = 24
-
-
-@dataclass(frozen=True)
-class LabelledSoundscapes:
-    paths: list[Path]
-    truth: pd.DataFrame  # row_id by class, 0 or 1
 
 
 @dataclass(frozen=True)
@@ -93,20 +88,39 @@ class DataFolder:
         if labelled is None:
             return LabelledSoundscapes([], pd.DataFrame(columns=self.classes))
         paths = evenly_spaced([path for path in labelled.paths if path not in self.int8_audio[0]], INT8_LABELLED_FILES)
-        stems = {path.stem for path in paths}
-        return LabelledSoundscapes(paths, labelled.truth.loc[[row_stem(row) in stems for row in labelled.truth.index]])
+        return labelled.only({path.stem for path in paths})
+
+    def unlabelled_soundscapes(self) -> list[Path]:
+        """Those that training may hear: none that is labelled or in the test set, and no copy of one."""
+        labelled = self.labelled_soundscapes()
+        barred = [*self.test_soundscapes(), *(labelled.paths if labelled else ())]
+        stems, sizes, sha256 = (
+            {path.stem for path in barred},
+            [path.stat().st_size for path in barred],
+            cache(file_sha256),
+        )
+
+        def is_copy(path: Path) -> bool:
+            size = path.stat().st_size if path.exists() else None
+            return any(sha256(other) == sha256(path) for other, own in zip(barred, sizes, strict=True) if own == size)
+
+        paths = {path for name in self.competition.layout.soundscapes for path in list_audio(self.root / name)}
+        return sorted(path for path in paths if path.stem not in stems and not is_copy(path))
+
+    def name_of(self, path: Path) -> str:
+        """A file's name in stored labels, which stays true when the folder moves."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def labelled_soundscapes(self) -> LabelledSoundscapes | None:
         layout = self.competition.layout
         labels_path, folder = self.root / layout.soundscape_labels, self.root / layout.labelled_soundscapes
         if not labels_path.is_file():
             return None
-        labels = read_table(labels_path, ["row_id", "birds"]).set_index("row_id")["birds"]
+        labels = read_row_labels(labels_path)
         if self.competition.names_birds:  # its rows leave out their file's date
             dated = {undated(path.stem): path.stem for path in list_audio(folder)}
             labels.index = labels.index.map(lambda row: dated.get(stem := row_stem(row), stem) + row[len(stem) :])
-        names = labels.str.split(" ").explode()
-        heard = pd.get_dummies(names, dtype=int).groupby("row_id", sort=False).max()
+        heard = pd.get_dummies(labels, dtype=int).groupby("row_id", sort=False).max()
         stems = {row_stem(row) for row in heard.index}
         paths = [path for path in list_audio(folder) if path.stem in stems]
         rows = {row for path in paths for row in row_ids(path, count_windows(count_samples(path)))}

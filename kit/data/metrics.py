@@ -12,6 +12,7 @@ from kit.data.tables import as_numbers, read_numbers, read_table
 from kit.runtime.errors import InputError
 
 SOLUTION_FILE = "solution.csv"
+PADDING_ROWS = 5
 
 
 def class_aucs(truth: pd.DataFrame, scores: pd.DataFrame) -> "pd.Series[float]":
@@ -30,11 +31,24 @@ def macro_auc(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
     return None if aucs.empty else float(aucs.mean())
 
 
-def read_solution(path: Path) -> pd.DataFrame:
+def padded_cmap(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
+    """The mean average precision over all classes, after five rows of ones are added to both tables."""
+    from sklearn.metrics import average_precision_score
+
+    tables = (truth, scores.loc[truth.index, truth.columns])
+    truth_cw, scores_cw = (np.pad(each, ((0, PADDING_ROWS), (0, 0)), constant_values=1).T for each in tables)
+    return float(np.mean(list(map(average_precision_score, truth_cw, scores_cw)))) if len(truth) else None
+
+
+def read_truth(path: Path) -> pd.DataFrame:
     truth = as_numbers(read_table(path, ["row_id"]).drop(columns="Usage", errors="ignore"), "row_id", path)
     if not np.isin(truth, (0, 1)).all():
         raise InputError(f"{path}: a solution holds only 0 and 1. Give the predictions first, then the solution.")
-    if macro_auc(truth, truth) is None:
+    return truth
+
+
+def read_solution(path: Path) -> pd.DataFrame:
+    if macro_auc(truth := read_truth(path), truth) is None:
         raise InputError(f"{path}: no class has both a positive and a negative row, so there is no AUC. Add labels.")
     return truth
 
@@ -67,5 +81,6 @@ class Metric:
 
 METRICS = {
     "macro-auc": Metric(read_solution, read_predictions, macro_auc),
+    "padded-cmap": Metric(read_truth, read_predictions, padded_cmap),
     "row-f1": Metric(read_birds, lambda path, truth: _with_rows_of(truth, read_birds(path), path), row_f1),
 }

@@ -37,6 +37,12 @@ def listed_labels(cell: str) -> list[str]:
     return re.findall(r"[\w-]+", cell)
 
 
+def as_seconds(cell: str, where: str) -> float:
+    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)(e-\d+)?", cell):
+        raise InputError(f"{where}: {cell!r} is not a time. Write it like 75.5 or 1:15.5.")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(cell.split(":"))))
+
+
 def read_numbers(path: Path, key: str, columns: Sequence[str]) -> pd.DataFrame:
     return as_numbers(read_table(path, [key, *columns])[[key, *columns]], key, path)
 

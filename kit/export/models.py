@@ -11,6 +11,7 @@ import numpy as np
 
 from kit.data.documents import fingerprint
 from kit.data.folder import DataFolder
+from kit.data.own_code import is_callable_name
 from kit.data.resources import source_hashes
 from kit.data.staging import cached_folder
 from kit.runtime.agreement import sample_tiles
@@ -44,7 +45,9 @@ class Int8Refused(KitError):
 
 def model_keys(run: Run, data: DataFolder, precision: Precision) -> list[str]:
     """For each weights file, a name that changes with anything that could change its export."""
-    shape = run.record.recipe.model_dump(mode="json", include={"model", "mel"}), run.record.classes
+    if run.record.outside:
+        return [fingerprint(run.id, precision)]
+    shape = run.recipe.model_dump(mode="json", include={"model", "mel"}), run.record.classes
     keys = [fingerprint(sha256, shape, _graph_code()) for sha256 in run.record.weights.values()]
     if precision == "f32":
         return keys
@@ -53,8 +56,10 @@ def model_keys(run: Run, data: DataFolder, precision: Precision) -> list[str]:
 
 def shape_key(run: Run) -> str:
     """The same for runs whose exports differ only in their weights."""
-    recipe = run.record.recipe
-    shape = recipe.model_dump(mode="json", include={"model", "mel"}, exclude={"model": {"pretrained", "dropout"}})
+    if run.record.outside or is_callable_name(run.recipe.model.backbone):  # one name may stand for any model
+        return run.id
+    unseen = {"model": {"pretrained", "dropout", "drop_path"}}
+    shape = run.recipe.model_dump(mode="json", include={"model", "mel"}, exclude=unseen)
     return fingerprint(shape, len(run.record.classes), _graph_code())
 
 
@@ -68,23 +73,26 @@ def int8_method() -> str:
 
 def export_run(run: Run, data: DataFolder, precision: Precision) -> list[Path]:
     """The folders of the run's OpenVINO models, one for each fold."""
-    folders = []
-    for name, key in zip(run.record.weights, model_keys(run, data, "f32"), strict=True):
-        if not (run.folder / name).is_file() or file_sha256(run.folder / name) != run.record.weights[name]:
-            raise InputError(f"{run.folder / name}: missing, or changed since training. Copy the run again.")
-        folders.append(cached_folder("models", key, partial(_export, run, name, data)))
+    if run.record.outside and precision == "int8":
+        raise Int8Refused("an outside model has its front end in its graph, and that needs float32")
+    keys = zip(run.weights_paths(), model_keys(run, data, "f32"), strict=True)
+    folders = [cached_folder("models", key, partial(_export, run, path, data)) for path, key in keys]
     if precision == "f32":
         return folders
     pairs = zip(folders, model_keys(run, data, "int8"), strict=True)
     return [cached_folder("models", key, partial(_export_int8, run, original, data)) for original, key in pairs]
 
 
-def _export(run: Run, weights_name: str, data: DataFolder, folder: Path) -> None:
+def _export(run: Run, weights_path: Path, data: DataFolder, folder: Path) -> None:
+    if run.record.outside:  # it was converted when it was imported
+        for name in (weights_path.name, *run.record.outside.files):
+            shutil.copyfile(run.folder / name, folder / name)
+        return
     # Imported here, so that a cached export costs no import of torch.
     from kit.export.convert import check_tiles, convert, require_agreement
     from kit.train.model import load_model
 
-    weights_path, recipe, classes = run.folder / weights_name, run.record.recipe, run.record.classes
+    recipe, classes = run.recipe, run.record.classes
     log.info("Exporting %s to OpenVINO", weights_path)
     tiles = check_tiles(data.other_audio(CHECKED_FILES), recipe.mel)
     model = load_model(weights_path, recipe, len(classes))
@@ -95,7 +103,7 @@ def _export(run: Run, weights_name: str, data: DataFolder, folder: Path) -> None
 def _export_int8(run: Run, original: Path, data: DataFolder, folder: Path) -> None:
     from kit.export.quantize import quantize
 
-    calibration, others = (sample_tiles(paths, run.record.recipe.mel, CALIBRATION_WINDOWS) for paths in data.int8_audio)
+    calibration, others = (sample_tiles(paths, run.recipe.mel, CALIBRATION_WINDOWS) for paths in data.int8_audio)
     if min(sum(map(len, files)) for files in (calibration, others)) < FEWEST_WINDOWS:
         raise Int8Refused(f"{data.root} has too little usable audio outside its test set to calibrate and check it on")
     log.info("Calibrating %s for INT8", run.folder)

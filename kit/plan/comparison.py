@@ -14,9 +14,10 @@ import timm
 from numpy.typing import NDArray
 from scipy.stats import studentized_range
 
-from kit.data.folder import DataFolder, LabelledSoundscapes
+from kit.data.folder import DataFolder
 from kit.data.folds import NEVER_HELD_OUT
 from kit.data.recording import Recording
+from kit.data.soundscapes import LabelledSoundscapes
 from kit.data.tables import read_numbers
 from kit.plan.grid import Grid, Metric
 from kit.runtime.errors import InputError, KitError
@@ -66,6 +67,12 @@ def run_grid(grid: Grid, data: DataFolder, out: Path) -> Comparison:
     runs, recordings = _train_all(grid, data, out)
     cases = [(case, [runs[recipe.model_dump_json()] for recipe in case.recipes]) for case in grid.cases]
     if metric == "soundscape_auc":
+        trained = {stem for run in runs.values() for stem in run.record.trained_soundscapes}
+        if not (labelled := labelled and labelled.without(trained)):
+            raise InputError(
+                f"{data.root}: between them, the cases train on all its labelled soundscapes. Give them one "
+                "labelled.split, and a labelled.held_out above 0."
+            )
         scores_ks = np.array(
             [[_on_soundscapes(run, case.smoothing, labelled) for run in own] for case, own in cases], float
         )
@@ -127,9 +134,9 @@ def _train_all(grid: Grid, data: DataFolder, out: Path) -> tuple[dict[str, Run],
     return runs, material.recordings
 
 
-def _on_soundscapes(run: Run, smoothing: float, labelled: LabelledSoundscapes | None) -> float | None:
+def _on_soundscapes(run: Run, smoothing: float, labelled: LabelledSoundscapes) -> float | None:
     path = run.folder / SOUNDSCAPES_FILE
-    if not (labelled and path.is_file()):
+    if not path.is_file():
         raise InputError(f"{run.folder}: was trained before there were labelled soundscapes. Delete it, and repeat.")
     table = read_numbers(path, "row_id", run.record.classes)
     smoothed = np.concatenate([smooth(file.to_numpy(), smoothing) for _, file in table.groupby(row_stem, sort=False)])

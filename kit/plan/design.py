@@ -19,6 +19,7 @@ class Candidate:
     known_c: NDArray[np.bool_]  # of the competition's classes
     has_trees: bool = False
     chose_on_soundscapes: bool = False  # its epochs, or its trees' rounds
+    is_outside: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def as_candidates(runs: Sequence[Run], classes: Sequence[str]) -> list[Candidate
             len(run.record.weights),
             np.isin(classes, run.record.classes),
             has_trees=bool(run.record.trees),
-            chose_on_soundscapes=bool(run.record.trees) or run.record.recipe.train.best_epoch,
+            chose_on_soundscapes=bool(run.record.trees) or (not run.record.outside and run.recipe.train.best_epoch),
+            is_outside=bool(run.record.outside),
         )
         for run in runs
     ]

@@ -67,9 +67,9 @@ def _try_ensembles(
                 Seat(numbers[member.run.resolve()], member.weight, shifted=member.shifted, rescored=member.rescored)
                 for member in plan.members
             ),
-            Post(**plan.post_settings()),
+            Post() if path.is_dir() else resolve_post(plan, data, path),
         )
-        for plan, _ in sides
+        for path, (plan, _) in zip(paths, sides, strict=True)
     ]
     shared_c = np.all([np.any([candidates[n].known_c for n in design.numbers], axis=0) for design in designs], axis=0)
     if not (evidence := replace(evidence, truth_wc=evidence.truth_wc & shared_c)).scored_classes:

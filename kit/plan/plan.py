@@ -60,9 +60,9 @@ def read_plan(path: Path) -> Plan:
     return plan.model_copy(update={"members": members})
 
 
-def open_members(plan: Plan, classes: list[str], path: Path) -> list[Run]:
+def open_members(plan: Plan, classes: list[str], path: Path, every_class: bool = True) -> list[Run]:
     runs = [open_run(member.run) for member in plan.members]
-    require_classes(runs, classes)
+    require_classes(runs, classes, every_class)
     for member, run in zip(plan.members, runs, strict=True):
         if (member.folds or 0) > (folds := len(run.record.weights)):
             raise InputError(

@@ -53,7 +53,8 @@ def make_plan(folders: Sequence[Path], data: DataFolder, wishes: Wishes, public:
     evidence = gather_evidence(runs, data, wishes.evidence) if is_judged or names_birds else None
     trial = Trial(evidence, candidates, read_taxa(data)) if evidence else None
     settings = {run.setting for run in runs}
-    public = public if is_judged and not names_birds and any(score.setting in settings for score in public) else []
+    if not (is_judged and data.competition.is_scored_by_auc and any(score.setting in settings for score in public)):
+        public = []
 
     def on_soundscapes(folds: dict[int, int]) -> Trial | None:
         evidence = labelled_evidence(runs, data, folds)

@@ -1,7 +1,11 @@
 """A plan's blend and post-processing, as people write them, and with what they need from the data."""
 
+import ast
 import math
+import sys
 from collections.abc import Sequence
+from importlib.util import decode_source
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,14 +15,18 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from kit.data.documents import Document
 from kit.data.folder import DataFolder
+from kit.data.own_code import CallableName, blamed_on, source_path
 from kit.data.taxa import read_taxa
 from kit.runtime.blend import Blend
 from kit.runtime.errors import InputError
+from kit.runtime.own_post import OwnFunction
 from kit.runtime.post import PostProcessing
 from kit.runtime.priors import SiteCount, site_and_hour
 from kit.runtime.rows import row_stem
 
 LONGEST_KERNEL = 99
+NOTEBOOK_PACKAGES = ("numpy", "scipy", "pandas")
+LONGEST_SOURCE = 200_000  # bytes; Kaggle refuses a notebook of about 1 MB
 
 
 def _require_kernel(given: Any) -> Any:
@@ -48,12 +56,19 @@ class Post(Document):
     file_mean: float = Field(default=0.0, ge=0, le=1)
     smoothing: Kernel = 0.0
     taxon_smoothing: dict[str, Kernel] = Field(default={})
+    function: CallableName | None = None
     threshold: float | None = Field(default=None, ge=0, le=1)
     nocall_below: float = Field(default=0.0, ge=0)
 
     def post_settings(self) -> dict[str, Any]:
         """Those that differ from a plain mean, without the keys of a document that extends this one."""
         return self.model_dump(mode="json", include=set(Post.model_fields), exclude_defaults=True)
+
+    def post_values(self) -> dict[str, Any]:
+        return self.post_settings()
+
+    def processing(self, **changes: Any) -> PostProcessing:
+        return PostProcessing(**self.post_values() | changes)
 
     def describe_post(self) -> str:
         return ", ".join(f"{key} {value}" for key, value in self.post_settings().items()).replace("'", "")
@@ -62,15 +77,14 @@ class Post(Document):
 class ResolvedPost(Post):
     taxa: dict[str, list[str]] = Field(default={})
     site_counts: list[SiteCount] = Field(default=[])
+    function_source: str = ""
 
     def post_values(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=set(ResolvedPost.model_fields), exclude_defaults=True)
 
-    def processing(self) -> PostProcessing:
-        return PostProcessing(**self.post_values())
 
-
-def resolve_post(post: Post, data: DataFolder, source: object) -> ResolvedPost:
+def resolve_post(post: Post, data: DataFolder, source: Path) -> ResolvedPost:
+    """`source` is the plan's file."""
     if data.competition.names_birds != (post.threshold is not None):
         fix = "needs a threshold. Add one" if post.threshold is None else "takes no threshold. Remove it"
         raise InputError(f"{source}: {data.competition.slug} {fix}, or plan again for this competition.")
@@ -87,7 +101,30 @@ def resolve_post(post: Post, data: DataFolder, source: object) -> ResolvedPost:
                 f"{source}: a prior needs labelled soundscapes from several sites or hours in {data.root}, with names "
                 "that end like S05_20250227_010002. Add some, or remove the key."
             )
-    return ResolvedPost(**post.post_settings(), taxa={t: taxa[t] for t in post.taxon_smoothing}, site_counts=counts)
+    return ResolvedPost(
+        **post.post_settings(),
+        taxa={taxon: taxa[taxon] for taxon in post.taxon_smoothing},
+        site_counts=counts,
+        function_source=_read_function(post.function, source.parent) if post.function else "",
+    )
+
+
+def _read_function(name: str, folder: Path) -> str:
+    """Its module's text, which must run where the notebook does."""
+    if (path := source_path(name, folder)).stat().st_size > LONGEST_SOURCE:
+        raise InputError(f"{path}: a notebook has room for {LONGEST_SOURCE // 1000} kB of it. Shorten it.")
+    with blamed_on(name):
+        nodes = list(ast.walk(ast.parse(text := decode_source(path.read_bytes()), path)))
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += ["." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)]
+    for module in modules:
+        if module.partition(".")[0] not in (*NOTEBOOK_PACKAGES, *sys.stdlib_module_names):
+            raise InputError(
+                f"{path}: imports {module}, and in the notebook it can use only {', '.join(NOTEBOOK_PACKAGES)} and "
+                "the standard library. Move the function to a file of its own."
+            )
+    OwnFunction(name, text)
+    return text
 
 
 def count_sites(stems: Sequence[str], rows_f: NDArray[np.integer[Any]], heard_fc: pd.DataFrame) -> list[SiteCount]:

@@ -16,7 +16,7 @@ from kit.data.staging import cached_folder
 from kit.export.models import export_run, export_trees, model_keys
 from kit.runtime.ensemble import score_files
 from kit.runtime.errors import InputError
-from kit.runtime.network import Network
+from kit.runtime.loading import open_network
 from kit.runtime.rows import score_table, write_table
 from kit.runtime.trees import Rescorer
 from kit.train.run import Run
@@ -27,7 +27,9 @@ SCORES_FILE = "scores.csv"
 SCORING_SOURCES = (
     "runtime/ensemble.py",
     "runtime/mel.py",
+    "runtime/outside.py",
     "runtime/tiles.py",
+    "runtime/waves.py",
     "runtime/trees.py",
     "runtime/candidates.py",
 )
@@ -69,7 +71,7 @@ def computed_scores(
     def fill(folder: Path) -> None:
         log.info("Scoring the %s with %s", "shifted pass" if shifted else "validation audio", run.folder)
         models, classes, tables = export_run(run, data, "f32"), run.record.classes, []
-        member = cache(lambda fold: Network(models[fold], classes).as_member(shifted=shifted))
+        member = cache(lambda fold: open_network(models[fold], classes).as_member(shifted=shifted))
         for folds, paths in files().items():
             members = list(map(member, folds))
             scored = list(track(score_files(paths, members), "Scoring", len(paths)))

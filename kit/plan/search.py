@@ -46,7 +46,10 @@ class Search:
         team, model = self._choose_team(sample, choice.left_out)
         if model.is_informed:
             choice.believed = {n: float(auc_of(model.quality_bm[0, n])) for n in self._affordable}
-        choice.design = replace(choice.design, seats=self._with_folds(team))
+        # An outside model's scores are on a scale of their own, and ranks have none.
+        by_rank = self.is_refined and len(team) > 1 and any(self.candidates[number].is_outside for number in team)
+        post = Post(smoothing=smoothing, blend="rank") if by_rank else choice.design.post
+        choice.design = Design(self._with_folds(team), post)
         if not (self.trial and sample and self.is_refined):
             return choice
         dropped = [number for number, why in choice.left_out.items() if why == HARMFUL and number not in team]

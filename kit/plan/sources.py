@@ -11,6 +11,7 @@ import pandas as pd
 
 from kit.data.folder import DataFolder
 from kit.data.seams import are_joined_clips
+from kit.data.soundscapes import LabelledSoundscapes
 from kit.plan.evidence import WORDS, Evidence, EvidenceKind, aligned, common_rows, from_tables
 from kit.plan.held_out import HeldOut
 from kit.plan.predictions import read_scores, soundscape_scores
@@ -60,9 +61,10 @@ def _usable(evidence: Evidence | None) -> Evidence | None:
 
 def labelled_evidence(runs: Sequence[Run], data: DataFolder, folds: Mapping[int, int] = {}) -> Evidence | None:
     """From the labelled soundscapes. A run whose number is in `folds` is heard with only so many."""
-    if not (labelled := data.labelled_soundscapes()):
+    if not (everything := data.labelled_soundscapes()):
         return None
-    if not (judged := [n for n, run in enumerate(runs) if not _mixed_in(run, labelled.paths[0].resolve())]):
+    judged, labelled = _unheard(runs, everything)
+    if not judged:
         return None
     stems, one_at_a_time = {path.stem for path in labelled.paths}, Lock()
 
@@ -99,6 +101,18 @@ def labelled_evidence(runs: Sequence[Run], data: DataFolder, folds: Mapping[int,
     return _usable(evidence)
 
 
-def _mixed_in(run: Run, soundscape: Path) -> bool:
-    """Training hears a labelled soundscape's calls only if it was given as noise."""
-    return any(soundscape.is_relative_to(folder.resolve()) for folder in run.record.recipe.noise.folders)
+def _unheard(runs: Sequence[Run], labelled: LabelledSoundscapes) -> tuple[list[int], LabelledSoundscapes]:
+    """Some runs' numbers, and the files that none of them trained on. A run that would leave too few is not judged."""
+    stems, judged = {path.stem for path in labelled.paths}, list[int]()
+    unheard = [stems.difference(_heard_stems(run, labelled.paths)) for run in runs]
+    for number in sorted(range(len(runs)), key=lambda number: -len(unheard[number])):
+        if len(rest := stems & unheard[number]) >= (min(2, len(stems)) if judged else 1):
+            stems, judged = rest, [*judged, number]
+    return sorted(judged), labelled.only(stems)
+
+
+def _heard_stems(run: Run, paths: Sequence[Path]) -> list[str]:
+    """With their labels, or because their folder was given as noise."""
+    noises = run.record.recipe.noise.folders if run.record.recipe else []
+    is_noise = any(paths[0].resolve().is_relative_to(folder.resolve()) for folder in noises)
+    return [path.stem for path in paths] if is_noise else run.record.trained_soundscapes

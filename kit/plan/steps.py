@@ -16,7 +16,7 @@ from kit.runtime.priors import site_and_hour
 
 PUBLISHED_SMOOTHING = 0.1
 KERNELS = (0.0, PUBLISHED_SMOOTHING, 0.2, (1, 1, 1), (1, 2, 4, 2, 1), (1, 1, 1, 1, 1))
-BLENDS = ("logit", "rank", "minimum")
+BLENDS = ("probability", "logit", "rank", "minimum")
 BOOSTS = ({"boost": 0.4}, {"boost": 0.4, "boost_top": 2}, {"file_mean": 0.2}, {"halve_below": 0.1})
 PRIORS = (0.2, 0.4)
 WEIGHT_STEPS = (0.5, 0.8)  # of the way from equal weights to the model's
@@ -57,7 +57,7 @@ def list_steps(
     if any(candidate.has_trees for candidate in trial.candidates):
         yield Step("trees", lambda now: [with_trees(trial.candidates, now)], joined)
     yield Step("weights", partial(reweighted, model), tries=FITTED_TRIES)
-    yield Step("blend", lambda now: varied([{"blend": kind} for kind in BLENDS if len(now.seats) > 1], now))
+    yield Step("blend", reblended)
     if smoothing:
         yield Step("smoothing", partial(varied, [{"smoothing": kernel} for kernel in KERNELS]), joined)
         for taxon in [] if joined else minor_taxa(trial, sample):
@@ -99,6 +99,10 @@ def describe_change(before: Design, after: Design) -> str:
 
 def varied(changes: Sequence[dict[str, Any]], now: Design) -> list[Design]:
     return [replace(now, post=Post(**now.post.post_settings() | change)) for change in changes]
+
+
+def reblended(now: Design) -> list[Design]:
+    return varied([{"blend": kind} for kind in BLENDS if kind != now.post.blend and len(now.seats) > 1], now)
 
 
 def with_trees(candidates: Sequence[Candidate], now: Design) -> Design:

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from kit.runtime.ensemble import DECODING, Member, score_files, usable_cores
-from kit.runtime.network import Network
+from kit.runtime.loading import open_network
 from kit.runtime.workload import measure_speed
 
 ROUNDS = 3
@@ -27,7 +27,7 @@ def seconds_per_window(paths: Sequence[Path], member: Member) -> dict[str, float
     files = list(score_files(list(islice(cycle(paths), 2 * usable_cores())), [member]))
     window_s = (time.perf_counter() - started) / sum(file.windows for file in files)
     timings = [timing for file in files for timing in file.timings]
-    names = {DECODING: "decoding_s", member.mel: "spectrogram_s", 0: "network_s"}
+    names = {DECODING: "decoding_s", member.front_end: "spectrogram_s", 0: "network_s"}
     parts = {name: sum(seconds for part, seconds in timings if part == key) for key, name in names.items()}
     return {name: window_s * seconds / sum(parts.values()) for name, seconds in parts.items()}
 
@@ -36,7 +36,7 @@ def time_models(folders: Sequence[Path], paths: Sequence[Path], classes: Sequenc
     speeds, loaded = [measure_speed()], []
     for folder in folders:
         started = time.perf_counter()
-        loaded.append((Network(folder, classes).as_member(), {"load_s": time.perf_counter() - started}))
+        loaded.append((open_network(folder, classes).as_member(), {"load_s": time.perf_counter() - started}))
     rounds, started = list[list[dict[str, float]]](), time.perf_counter()
     while len(rounds) < ROUNDS and time.perf_counter() - started < ENOUGH_S * len(folders):
         rounds.append([seconds_per_window(paths, member) | load for member, load in loaded])

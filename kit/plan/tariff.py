@@ -43,7 +43,7 @@ class Tariff:
 
     def pricing(self) -> Pricing:
         costs = [own[precision] for own, precision in zip(self.costs, self.precisions, strict=True)]
-        spectrograms = [run.record.recipe.mel for run in self.runs]
+        spectrograms = [run.front_end for run in self.runs]
         return Pricing(costs, spectrograms, self.data.competition.hidden_windows)
 
     def confirm(self, numbers: Sequence[int]) -> bool:

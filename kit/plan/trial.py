@@ -16,7 +16,6 @@ from kit.plan.resampling import Reals, Sample
 from kit.runtime.audio import Floats
 from kit.runtime.blend import Blend, combine, to_scale
 from kit.runtime.ensemble import usable_cores
-from kit.runtime.post import PostProcessing
 
 PRIOR_PARTS = 5
 KEPT_BLENDS = 4
@@ -57,7 +56,7 @@ class Trial:
 
     def scores(self, design: Design, sample: Sample) -> Floats:
         """For every window. A prior comes from other files of the sample than the window's own."""
-        evidence, post = self.evidence, PostProcessing(**design.post.post_settings(), taxa=self.taxa)
+        evidence, post = self.evidence, design.post.processing(taxa=self.taxa)
         blended_wc = self._blended(self._voices(design), post.blend)
         if evidence.kind != "soundscapes":
             return blended_wc

@@ -44,7 +44,7 @@ class Outlook:
 
 def require_probeable(build: Build, data: DataFolder) -> None:
     build.verify()
-    if (competition := build.record.competition).names_birds:
+    if not (competition := build.record.competition).is_scored_by_auc:
         raise InputError(
             f"{build.folder}: {competition.slug} is scored by {competition.metric}, and only AUC can be probed."
         )

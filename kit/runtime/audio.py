@@ -24,6 +24,7 @@ MAX_AUDIO_HOURS = 24
 class UnreadableAudio(InputError):
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path}: not usable as audio ({cause}). Replace the file or remove it.")
+        self.path = path
 
 
 def list_audio(folder: Path, nested: bool = False) -> list[Path]:
@@ -75,6 +76,13 @@ def read_blocks(path: Path, start: int = 0, samples: int | None = None) -> Itera
 
 def read_audio(path: Path, start: int = 0, samples: int | None = None) -> Floats:
     return np.concatenate(list(read_blocks(path, start, samples)))
+
+
+def padded_slice(wave_t: Floats, start: int, samples: int) -> Floats:
+    """`samples` from `start`, with zeros outside the wave."""
+    piece_t, heard_t = np.zeros(samples, np.float32), wave_t[max(0, start) : max(0, start + samples)]
+    piece_t[max(0, -start) :][: heard_t.size] = heard_t
+    return piece_t
 
 
 def has_sound(path: Path) -> bool:

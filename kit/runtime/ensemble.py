@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,7 @@ import numpy as np
 
 from kit.runtime.audio import Floats, UnreadableAudio
 from kit.runtime.crew import Crew
-from kit.runtime.mel import MelSpec
-from kit.runtime.tiles import Piece, read_pieces
+from kit.runtime.tiles import FrontEnd, Piece, read_pieces
 
 CORES_VARIABLE = "BIRDCLEF_CORES"
 DECODING = "decoding"
@@ -25,7 +24,7 @@ DECODING = "decoding"
 class Member:
     """A model in two parts, which any thread may call."""
 
-    mel: MelSpec
+    front_end: FrontEnd
     encode: Callable[[Floats], Floats]  # some tiles (w, m, f) to the features of each
     classify: Callable[[Floats], Floats]  # a whole file's features to probabilities (w, c)
     weight: float = 1.0
@@ -41,13 +40,25 @@ class Member:
     def predict(self, tiles_wmf: Floats) -> Floats:
         return self.classify(self.encode(tiles_wmf))
 
+    def scoring(self, classes: Sequence[str], own_classes: Sequence[str]) -> "Member":
+        """The same member with a column for each of `classes`, where it now has one for each of `own_classes`."""
+        known_c = np.isin(classes, own_classes)
+        columns = [own_classes.index(name) for name in classes if name in own_classes]
+
+        def classify(features: Floats) -> Floats:
+            scores_wc = np.zeros((len(features), len(classes)), np.float32)
+            scores_wc[:, known_c] = self.classify(features)[:, columns]
+            return scores_wc
+
+        return replace(self, classify=classify, unknown=frozenset(np.flatnonzero(~known_c).tolist()))
+
 
 @dataclass(frozen=True)
 class FileScores:
     path: Path
     scores: dict[int, Floats] = field(default_factory=dict)  # (w, c) of each member that heard it, by its number
     error: str | None = None
-    timings: list[tuple[Hashable, float]] = field(default_factory=list)  # of DECODING, a MelSpec or a member's number
+    timings: list[tuple[Hashable, float]] = field(default_factory=list)  # of DECODING, a front end or a member's number
 
     @property
     def windows(self) -> int:
@@ -71,9 +82,9 @@ def score_file(crew: Crew, members: Mapping[int, Member], path: Path) -> FileSco
     Decoding a piece queues behind encoding the one before, so only a few are in memory.
     """
     timings: list[tuple[Hashable, float]] = []
-    shifts: dict[MelSpec, set[bool]] = defaultdict(set)
+    shifts: dict[FrontEnd, set[bool]] = defaultdict(set)
     for member in members.values():
-        shifts[member.mel].add(member.shifted)
+        shifts[member.front_end].add(member.shifted)
 
     def timed(part: Hashable, step: Callable[..., Any], *arguments: object) -> Any:
         crew.check_in()
@@ -84,7 +95,9 @@ def score_file(crew: Crew, members: Mapping[int, Member], path: Path) -> FileSco
 
     def encode(piece: Piece) -> dict[int, Floats]:
         tiles = {spec: timed(spec, piece.passes, spec, wanted) for spec, wanted in shifts.items()}
-        return {number: timed(number, each.encode, tiles[each.mel][each.shifted]) for number, each in members.items()}
+        return {
+            number: timed(number, each.encode, tiles[each.front_end][each.shifted]) for number, each in members.items()
+        }
 
     def classify(features: Sequence[dict[int, Floats]]) -> dict[int, Floats]:
         return {

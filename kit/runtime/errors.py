@@ -1,5 +1,8 @@
 """The failures that are reported in one message, without a traceback."""
 
+import re
+import traceback
+
 
 class KitError(Exception):
     """A check or a submission failed."""
@@ -11,3 +14,11 @@ class WrongDataset(KitError):
 
 class InputError(KitError):
     """A file or an argument cannot be used. The message names it, the cause and the fix."""
+
+
+def describe_error(error: Exception) -> str:
+    """On one line, with its last place that is in neither the kit nor a library."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [f for f in frames if not re.search(r"site-packages|^<frozen|[/\\]kit[/\\]|lib[/\\]python", f.filename)]
+    place = f" in {own[-1].filename}, line {own[-1].lineno}" if own else ""
+    return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:300].rstrip('.')}"

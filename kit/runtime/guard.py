@@ -35,7 +35,7 @@ class Pace:
 
     def cost(self, numbers: Collection[int]) -> float:
         """Of these members together. What has not been measured counts as free, so that it gets measured."""
-        parts = {DECODING, *numbers, *(self.members[number].mel for number in numbers)}
+        parts = {DECODING, *numbers, *(self.members[number].front_end for number in numbers)}
         return sum(self.costs.get(part, 0.0) for part in parts)
 
     def affordable(self, wanted: Sequence[int], seconds: float) -> list[int]:

@@ -5,6 +5,8 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from kit.runtime.ensemble import FileScores, usable_cores
 from kit.runtime.errors import KitError
 from kit.runtime.guard import Guard
 from kit.runtime.lengths import Lengths
+from kit.runtime.loading import load_networks
 from kit.runtime.mounts import (
     INPUT_VARIABLE,
     find_competition,
@@ -27,7 +30,7 @@ from kit.runtime.mounts import (
     rehearsal_audio,
     verify_dataset,
 )
-from kit.runtime.network import load_networks
+from kit.runtime.own_post import OwnFunctionFailed
 from kit.runtime.post import PostProcessing
 from kit.runtime.rows import expected_rows, fill_rows, score_table, write_table
 from kit.runtime.signs import apply_signs
@@ -39,7 +42,7 @@ REPORT_FILE = "report.json"
 SCORING_SHARE = 0.95  # of the time limit; the rest is for the CSV, and for what Kaggle does around the notebook
 LEAST_MARGIN_S = 1.0
 FINAL_WRITES = 4  # blending and writing the final CSV is allowed the time of this many first ones
-TREES_MARGIN = 1.5
+LAST_STEPS_MARGIN = 1.5  # on the time that is set aside for trees, and for the user's function
 REHEARSAL_FILES = 4
 
 
@@ -92,7 +95,11 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
         windows = sum(lengths.rows(FileScores(path)) for path in paths)
         for rescorer, numbers in (rescorers := load_rescorers(plan["members"], models, classes)):
             window_s = rescorer.seconds_per_window(len(numbers), competition["test_windows"])
-            crew.deadline -= TREES_MARGIN * windows * window_s
+            crew.deadline -= LAST_STEPS_MARGIN * windows * window_s
+        if paths and (own := post.own_function):
+            with suppress(OwnFunctionFailed):  # it is dealt with if it fails on real scores
+                file_s = own.seconds_per_file(competition["test_windows"], classes, paths[0].stem)
+                crew.deadline -= LAST_STEPS_MARGIN * len(paths) * file_s
         print(f"{len(members)} models ready on {crew.size} cores after {time.monotonic() - started:.1f} s", flush=True)
         if not test_paths:
             print("No test audio: scoring other files, and writing the sample submission's rows", flush=True)
@@ -104,14 +111,21 @@ def write_submission(plan: dict[str, Any], started: float) -> None:
             raise KitError(f"None of the {len(files)} audio files found could be scored. Check the competition's data.")
         if signs and (lacking := len(guard.incomplete()) + len(guard.mishaps)):
             raise KitError(f"This probe was cut short on {lacking} of {len(files)} files, so it measures nothing.")
-        write(files, score_table(rescore_files(files, rescorers), members, classes, post))
+        rescored, fault = rescore_files(files, rescorers), None
+        try:
+            write(files, score_table(rescored, members, classes, post))
+        except OwnFunctionFailed as error:
+            if signs or not test_paths:
+                raise
+            print(fault := str(error), flush=True)  # the submission is spent by now, so it goes without
+            write(files, score_table(rescored, members, classes, replace(post, function=None)))
     names = [entry["run"] + ", shifted" * entry["shifted"] for entry in plan["members"]]
-    write_report(guard, names, time.monotonic() - ready)
+    write_report(guard, names, time.monotonic() - ready, fault)
     if crew.has_stragglers:  # one that comes back from OpenVINO while Python shuts down would abort the process
         atexit.register(os._exit, 0)
 
 
-def write_report(guard: Guard, runs: Sequence[str], scoring_s: float) -> None:
+def write_report(guard: Guard, runs: Sequence[str], scoring_s: float, fault: str | None) -> None:
     """For the log, and for the dry run."""
     files, incomplete = guard.files.values(), [guard.files[path] for path in guard.incomplete()]
     unscored = sum(not file.scores for file in incomplete)
@@ -128,6 +142,7 @@ def write_report(guard: Guard, runs: Sequence[str], scoring_s: float) -> None:
         "unreadable": unreadable,
         "out_of_time": unscored,
         "dropped": dropped,
+        "fault": fault,
     }
     Path(REPORT_FILE).write_text(json.dumps(report), encoding="utf-8")
     for what in dropped:

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -56,13 +56,13 @@ class Graph:
         # OpenVINO's bindings set up numpy in their first call, and deadlock if a second thread joins in then.
         self(np.ones(self.shape, np.float32))
 
-    def __call__(self, values: Floats) -> Floats:
+    def __call__(self, values: Floats, output: int = 0) -> Floats:
         try:
             request = self.idle_requests.get_nowait()
         except Empty:  # never wait for one, since a thread that hangs keeps its own
             request = self.compiled.create_infer_request()
         try:
-            return request.infer(values, share_inputs=True)[0]
+            return request.infer(values, share_inputs=True)[output]
         finally:
             self.idle_requests.put(request)
 
@@ -80,8 +80,8 @@ class Network:
         """Compile an exported model, with its outputs in the order of `classes`. It may know only some of them."""
         card = json.loads((folder / CARD_FILE).read_bytes())
         self.mel, self.reach = MelSpec(**card["mel"]), card.get("reach", sys.maxsize)
-        self.classes, self.known_c = classes, np.isin(classes, card["classes"])
-        self.columns = [card["classes"].index(name) for name in classes if name in card["classes"]]
+        self.classes, self.known = classes, [name for name in classes if name in card["classes"]]
+        self.columns = list(map(card["classes"].index, self.known))
         self.encoder = Graph(folder / ENCODER_FILE)
         self.head = Graph(folder / HEAD_FILE)
 
@@ -99,18 +99,7 @@ class Network:
         return np.concatenate(stretches)
 
     def classify(self, steps_wsd: Floats) -> Floats:
-        scores_wc = np.zeros((len(steps_wsd), len(self.classes)), np.float32)
-        scores_wc[:, self.known_c] = expit(self.logits(steps_wsd))
-        return scores_wc
+        return expit(self.logits(steps_wsd))
 
     def as_member(self, weight: float = 1.0, shifted: bool = False, run: str | None = None) -> Member:
-        unknown = frozenset(np.flatnonzero(~self.known_c).tolist())
-        return Member(self.mel, self.encode, self.classify, weight, shifted, run, unknown)
-
-
-def load_networks(
-    entries: Sequence[Mapping[str, Any]], folders: Mapping[str, Path], classes: Sequence[str]
-) -> tuple[dict[str, Network], list[Member]]:
-    """A build's models by name, each compiled once, and its members."""
-    networks = {name: Network(folders[name], classes) for name in {entry["model"] for entry in entries}}
-    return networks, [networks[e["model"]].as_member(e["weight"], e["shifted"], e["run_id"]) for e in entries]
+        return Member(self.mel, self.encode, self.classify, weight, shifted, run).scoring(self.classes, self.known)

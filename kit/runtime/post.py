@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import expit
 
 from kit.runtime.audio import Floats
 from kit.runtime.blend import Blend, by_file, finite_logit
+from kit.runtime.own_post import OwnFunction
 from kit.runtime.priors import SiteCount, prior_logits
 
 
@@ -25,13 +27,28 @@ class PostProcessing:
     file_mean: float = 0.0
     smoothing: float | Sequence[float] = 0.0
     taxon_smoothing: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
+    function: str | None = None
     threshold: float | None = None  # these two are for a submission that names its birds
     nocall_below: float = 0.0
     taxa: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the classes of each
     site_counts: Sequence[SiteCount] = ()
+    function_source: str = ""  # of its module
+
+    @cached_property
+    def own_function(self) -> OwnFunction | None:
+        return OwnFunction(self.function, self.function_source) if self.function else None
 
     def apply(self, scores_wc: Floats, stems: Sequence[str], windows: Sequence[int], classes: Sequence[str]) -> Floats:
         """To the blend of files with these names and numbers of windows."""
+        scores_wc = self._built_in(scores_wc, stems, windows, classes)
+        if own := self.own_function:
+            files = zip(by_file(scores_wc, windows), stems, strict=True)
+            return np.concatenate([own(file_wc, classes, stem) for file_wc, stem in files])
+        return scores_wc
+
+    def _built_in(
+        self, scores_wc: Floats, stems: Sequence[str], windows: Sequence[int], classes: Sequence[str]
+    ) -> Floats:
         if self.prior:
             priors_wc = np.repeat(prior_logits(self.site_counts, classes, stems), windows, axis=0)
             scores_wc = expit(finite_logit(scores_wc) + self.prior * priors_wc)

@@ -8,6 +8,9 @@ import numpy as np
 
 from kit.runtime.audio import WINDOW_S, WINDOW_SAMPLES, Floats, count_windows, read_blocks
 from kit.runtime.mel import MAX_MARGIN_S, MelSpec, power_mel
+from kit.runtime.waves import WaveSpec
+
+FrontEnd = MelSpec | WaveSpec
 
 PIECE_WINDOWS = 12
 SHARED_WINDOWS = int(MAX_MARGIN_S / WINDOW_S) + 2  # on each side of a piece: a tile's margin, shift and last frame
@@ -21,12 +24,15 @@ class Piece:
     wave_t: Floats
     offset: int  # of the wave's first sample in the file
 
-    def tiles(self, spec: MelSpec) -> Floats:
+    def tiles(self, spec: FrontEnd) -> Floats:
         """(w, m, f) power. Where a tile reaches past the file, its own window is repeated."""
         return self.passes(spec, [False])[False]
 
-    def passes(self, spec: MelSpec, shifts: Collection[bool]) -> dict[bool, Floats]:
+    def passes(self, spec: FrontEnd, shifts: Collection[bool]) -> dict[bool, Floats]:
         """The windows' own tiles, those half a window later, or both, from one spectrogram."""
+        if isinstance(spec, WaveSpec):
+            first, count = self.windows[0] * WINDOW_SAMPLES - self.offset, len(self.windows)
+            return {shift: spec.cut(self.wave_t, first + shift * WINDOW_SAMPLES // 2, count) for shift in shifts}
         frames, half = spec.frames(self.offset + self.wave_t.size), spec.window_frames // 2
         own = [window * WINDOW_SAMPLES // spec.hop for window in self.windows]
         starts = {False: own, True: [max(start, min(start + half, frames - half - 1)) for start in own]}
@@ -60,6 +66,6 @@ def read_pieces(path: Path, samples: int | None = None) -> Iterator[Piece]:
         yield Piece(range(start, min(start + PIECE_WINDOWS, windows)), wave_t, offset)
 
 
-def read_tiles(path: Path, spec: MelSpec, windows: int | None = None) -> Floats:
+def read_tiles(path: Path, spec: FrontEnd, windows: int | None = None) -> Floats:
     """The tiles of a whole file, or of its first `windows`."""
     return np.concatenate([piece.tiles(spec) for piece in read_pieces(path, windows and windows * WINDOW_SAMPLES)])

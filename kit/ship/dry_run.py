@@ -9,7 +9,7 @@ from kit.data.folder import DataFolder
 from kit.data.resources import STATE_FOLDER
 from kit.plan.cost import TooSlow, fits, measure, project
 from kit.plan.speed import Slowdown, Speed, kaggle_slowdown
-from kit.runtime.errors import InputError
+from kit.runtime.errors import InputError, KitError
 from kit.ship.build import Build
 from kit.ship.execute import execute_notebook
 
@@ -60,6 +60,8 @@ def dry_run(
     log.info("Running the notebook on %d files", len(audio))
     before = measure().speed
     run = execute_notebook(build, data, audio, budget_s or competition.limit_s, out)
+    if run.fault:
+        raise KitError(run.fault)
     window_s = run.full_window_seconds or run.scoring_seconds / max(1, run.windows)
     speed = before.mean_with(measure().speed)
     rehearsal = Rehearsal(start_up_s=run.seconds - run.scoring_seconds, window_s=window_s, speed=speed)

@@ -37,6 +37,7 @@ class Execution:
     out_of_time: int
     dropped: list[str] = field(default_factory=list)  # a notebook from before 0.3.0 reports neither of these
     full_window_seconds: float | None = None  # with every member, when some were dropped
+    fault: str | None = None  # of the plan's own function
 
 
 def execute_notebook(

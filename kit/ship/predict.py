@@ -10,8 +10,8 @@ from kit.runtime.audio import AUDIO_SUFFIXES, list_audio
 from kit.runtime.birds import name_birds
 from kit.runtime.ensemble import Member, score_files
 from kit.runtime.errors import InputError
+from kit.runtime.loading import load_networks
 from kit.runtime.mounts import MODELS_FOLDER
-from kit.runtime.network import load_networks
 from kit.runtime.rows import score_table
 from kit.runtime.trees import Rescorers, load_rescorers, rescore_files
 from kit.ship.build import Build

@@ -45,7 +45,7 @@ def work_queue(
     """Submit what the allowance permits, and return every run's state."""
     runs = in_turns(open_runs(folders))
     faults = dict.fromkeys(_near_chance(runs), NEAR_CHANCE)
-    if data.competition.names_birds:
+    if not data.competition.is_scored_by_auc:
         raise InputError(f"{data.competition.slug}: `plan` can use public scores only under macro AUC. Use `submit`.")
     for run in runs:
         require_classes([run], data.classes)

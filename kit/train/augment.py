@@ -10,11 +10,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torchaudio.functional import spectrogram
 
+from kit.data.own_code import blamed_on, load_callable
 from kit.runtime.audio import RATE_HZ, Floats
+from kit.runtime.errors import InputError
 from kit.runtime.mel import filter_bank
 from kit.train.clips import SILENT
 from kit.train.recipe import Recipe
 from kit.train.samples import Batch
+from kit.train.targets import Targets
 
 # Frames in each FFT. A CPU's buffers should stay in its cache, and a GPU makes a new plan for each new number.
 CPU_FRAMES, GPU_FRAMES = 256, 4096
@@ -30,15 +33,27 @@ class Augmenter:
         self.window = torch.hann_window(recipe.mel.n_fft, device=device)
         self.filters = torch.from_numpy(filter_bank(recipe.mel).toarray().T).to(device)
         self.backgrounds = [torch.from_numpy(background_mf.T).to(device) for background_mf in backgrounds]
+        self.own = [(name, load_callable(name)) for name in recipe.augment.own]
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch) -> tuple[Tensor, Targets[Tensor]]:
+        power_bwmf, targets = mixup(self.tiles(batch), batch.targets, self.recipe.augment.mixup)
+        for name, change in self.own:
+            with blamed_on(name):
+                changed = change(power_bwmf, targets.labels_wc)
+            shapes = [getattr(each, "shape", None) for each in changed] if isinstance(changed, tuple) else None
+            if shapes != [power_bwmf.shape, targets.labels_wc.shape]:
+                raise InputError(f"{name}: must return the power and the targets, in the shapes that it was given.")
+            power_bwmf, targets = changed[0].clamp(min=0), targets._replace(labels_wc=changed[1])
+        return power_bwmf, targets
+
+    def tiles(self, batch: Batch) -> Tensor:
         """(b, w, m, f) power. The powers of unrelated sounds add, so mixing needs no waveforms."""
         mel, bands = self.recipe.mel, torch.arange(self.recipe.mel.n_mels, device=self.device)
         layers_nfm = pad(self.power_mel(batch.wave_t), (0, 0, 0, 1))[batch.frames_nf]  # SILENT takes the added zeros
         shifted_nm = (bands + batch.shift_n[:, None]).clamp(0, mel.n_mels - 1)
         layers_nfm = layers_nfm.gather(2, shifted_nm[:, None].expand_as(layers_nfm))
         layers_nfm = at_level(layers_nfm, (batch.frames_nf != SILENT).sum(1), batch.gain_db_n)
-        power_bfm = layers_nfm.new_zeros(len(batch.targets_bwc), *layers_nfm.shape[1:])
+        power_bfm = layers_nfm.new_zeros(len(batch.targets.labels_wc), *layers_nfm.shape[1:])
         power_bfm.index_add_(0, batch.sample_n, layers_nfm)
         if self.backgrounds and self.recipe.noise.background:
             power_bfm += self.draw_backgrounds(*power_bfm.shape[:2])
@@ -90,16 +105,14 @@ class Augmenter:
         )
 
 
-def mixup(power_bwmf: Tensor, batch: Batch, alpha: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Tiles, targets and loss weights, each mixed with another sample's by one share. Tiles mix in decibels."""
+def mixup(power_bwmf: Tensor, targets: Targets[Tensor], alpha: float) -> tuple[Tensor, Targets[Tensor]]:
+    """Tiles and targets, each mixed with another sample's by one share. Tiles mix in decibels."""
     if not alpha:
-        return power_bwmf, batch.targets_bwc, batch.weights_bwc
+        return power_bwmf, targets
     share, other_b = float(torch.distributions.Beta(alpha, alpha).sample()), torch.randperm(len(power_bwmf))
     levels_bwmf = (power_bwmf + 1e-8 * power_bwmf.amax((2, 3), keepdim=True) + 1e-30).log()
-    levels, targets, weights = (
-        each[other_b].lerp(each, share) for each in (levels_bwmf, batch.targets_bwc, batch.weights_bwc)
-    )
-    return levels.exp(), targets, weights
+    levels_bwmf, *mixed = (each[other_b].lerp(each, share) for each in (levels_bwmf, *targets))
+    return levels_bwmf.exp(), Targets(*mixed)._replace(taught_wc=targets.taught_wc * targets.taught_wc[other_b])
 
 
 def at_level(power_nfm: Tensor, frames_n: Tensor, level_db_n: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +20,26 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str
         draft.write_bytes(save(plain, metadata))  # save_file would make it readable by its owner alone
 
 
-def save_checkpoint(path: Path, step: int, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any) -> None:
+def save_checkpoint(
+    path: Path, step: int, modules: Mapping[str, nn.Module], optimizer: torch.optim.Optimizer, scaler: Any
+) -> None:
     """The schedule, the samples and the dropout all follow from the step, so this is the whole state."""
-    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    tensors = {f"{part}/{name}": each for part, module in modules.items() for name, each in module.state_dict().items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
     save_tensors(path, tensors, {"step": str(step), "scaler": json.dumps(scaler.state_dict() if scaler else {})})
 
 
-def restore_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any) -> int:
+def restore_checkpoint(
+    path: Path, modules: Mapping[str, nn.Module], optimizer: torch.optim.Optimizer, scaler: Any
+) -> int:
     """Load the state, and return the number of steps that it has taken."""
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, tensor in load_file(path).items():
         part, _, name = key.partition("/")
         parts[part][name] = tensor
-    model.load_state_dict(parts.pop("model"))
+    for part, module in modules.items():
+        module.load_state_dict(parts.pop(part))
     # The fused optimiser needs each moment in its parameter's memory layout, which safetensors does not keep.
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     state = {

@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from kit.data.crops import CropReader, padded_slice
+from kit.data.crops import CropReader
 from kit.data.recording import Recording
-from kit.runtime.audio import Floats
+from kit.runtime.audio import WINDOW_SAMPLES, Floats, padded_slice
 from kit.runtime.mel import MelSpec
-from kit.train.recipe import Length, Padding
+from kit.train.settings import Length, Padding
 
 SILENT = -1
 ANY_START = 1.5  # a recording under this many crops long is looped from any point, or its crops would be much the same
@@ -68,6 +68,29 @@ class Cutter:
             frames_f,
             first if self.method in ("crop", "first") else None,
         )
+
+
+def cut_windows(
+    reader: CropReader,
+    recording: Recording,
+    window: int,
+    tiles: int,
+    mel: MelSpec,
+    speed: float,
+    rng: np.random.Generator,
+) -> Clip:
+    """Tiles that are a soundscape's own windows from `window` on, so that their labels hold.
+
+    A lone tile without margins is also stretched and turned round, within its window.
+    """
+    frames, first = tiles * mel.window_frames + 2 * mel.margin_frames, window * WINDOW_SAMPLES // mel.hop
+    first, frames_f = first - mel.margin_frames, np.arange(frames)
+    if frames == mel.window_frames:
+        frames_f = (rng.integers(frames) + (frames_f * speed).astype(np.int64)) % frames
+    hops = frames - 1 + -(-mel.n_fft // mel.hop)
+    wave_t = reader.read(recording, first * mel.hop - mel.n_fft // 2, hops * mel.hop)
+    is_inside_f = (first + frames_f >= 0) & (first + frames_f < mel.frames(recording.samples))
+    return Clip(wave_t, np.where(is_inside_f, frames_f, SILENT), first)
 
 
 def draw_start(recording: Recording, starts: int, frames: int, hop: int, rng: np.random.Generator) -> int:

@@ -24,8 +24,9 @@ from kit.data.staging import exclusively
 from kit.runtime.ensemble import Member
 from kit.train.fold import train_model
 from kit.train.model import TileModel, load_model
-from kit.train.recipe import AugmentSettings, DataSettings, ModelSettings, Recipe, TrainSettings
+from kit.train.recipe import Recipe
 from kit.train.samples import Samples
+from kit.train.settings import AugmentSettings, DataSettings, ModelSettings, TrainSettings
 from kit.train.validation import score_windows
 
 log = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ def _train_detectors(
         if not (path := folder / f"model-{fold}.safetensors").exists():
             log.info("Call detector %d of %d: %d clips", fold + 1, len(splits), len(trained))
             samples = Samples([clips[index] for index in trained], [BIRD], reader, recipe, fold)
-            train_model(samples, [], accelerator, path, judge)
+            train_model(samples, [], accelerator, path, judge, is_shared=False)
         models.append(load_model(path, recipe, 1).to(accelerator.device))
         accuracies += [judge(models[-1])] if judge else []
     return models, float(np.mean(accuracies)) if accuracies else None

@@ -12,8 +12,10 @@ from kit.runtime.audio import Floats
 from kit.train.augment import Augmenter
 from kit.train.checkpoint import save_tensors
 from kit.train.loop import fit
-from kit.train.model import TileModel
+from kit.train.model import TileModel, blank_model
+from kit.train.run import CODE_FOLDER
 from kit.train.samples import Samples
+from kit.train.start import Start
 
 log = logging.getLogger(__name__)
 
@@ -25,28 +27,33 @@ def train_model(
     path: Path,
     judge: Callable[[TileModel], float] | None = None,
     record: Callable[[TileModel, int, float], None] | None = None,
+    start: Start | None = None,
+    is_shared: bool = True,
 ) -> None:
     """Going on from what a stopped attempt left beside `path`. `record` gets each epoch's number and loss."""
     checkpoint, best = (path.with_name(path.name.replace("model", kind)) for kind in ("checkpoint", "best"))
+    recipe, classes, code = samples.recipe, samples.classes, path.parent / CODE_FOLDER
     torch.manual_seed(samples.seed_for(0))
-    model = TileModel(samples.recipe.model, samples.recipe.mel, len(samples.column))
-
-    def after_epoch(epoch: int, loss: float) -> None:
-        if record:
-            record(model, epoch, loss)
-        if judge and (score := judge(model.eval())) >= _stored_score(best):  # a tie goes to the longer training
-            log.info("Epoch %d is the best so far, with %.4f", epoch, score)
-            save_tensors(best, model.state_dict(), {"score": repr(score)})
-        model.train()
-
-    fit(
-        model, samples, Augmenter(samples.recipe, backgrounds, accelerator.device), accelerator, checkpoint, after_epoch
-    )
-    if best.exists():
-        best.replace(path)
+    if start:
+        start.load_into(model := blank_model(recipe, len(classes), code), classes, samples.fold)
     else:
-        save_tensors(path, model.state_dict())
-    checkpoint.unlink(missing_ok=True)
+        model = TileModel(recipe.model, recipe.mel, len(classes), code)
+
+    def after_epoch(kept: TileModel, epoch: int, loss: float) -> None:
+        if record:
+            record(kept, epoch, loss)
+        if judge and (score := judge(kept)) >= _stored_score(best):  # a tie goes to the longer training
+            log.info("Epoch %d is the best so far, with %.4f", epoch, score)
+            save_tensors(best, kept.state_dict(), {"score": repr(score)})
+
+    augmenter = Augmenter(recipe, backgrounds, accelerator.device)
+    fit(model, samples, augmenter, accelerator, checkpoint, after_epoch, is_shared)
+    if accelerator.is_main_process:
+        if best.exists():
+            best.replace(path)
+        else:
+            save_tensors(path, model.state_dict())
+        checkpoint.unlink(missing_ok=True)
 
 
 def _stored_score(path: Path) -> float:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from kit.runtime.audio import WINDOW_S
-from kit.train.recipe import ModelSettings
+from kit.train.settings import ModelSettings
 
 
 class AttentionBlock(nn.Module):
@@ -46,6 +46,7 @@ class Head(nn.Module):
             nn.init.zeros_(self.listen.weight)  # neighbours count only as far as training finds them useful
         self.classify = nn.Linear(width, classes)
         nn.init.constant_(self.classify.bias, -2.0)
+        self.focus = nn.Linear(width, classes) if settings.pool == "attention" else None
 
     def forward(self, steps_bwsd: Tensor) -> Tensor:
         if self.bridge:
@@ -55,6 +56,8 @@ class Head(nn.Module):
         distance_ww = (position_w[:, None] - position_w).abs()
         steps_bwsd = self.attend(steps_bwsd, distance_ww) if self.blocks else self.add_mean(steps_bwsd, distance_ww)
         logits_bwsc = self.widen(self.classify(steps_bwsd).float())
+        if self.focus:  # the head of sound event detection: each class weighs the steps in its own way
+            return (self.widen(self.focus(steps_bwsd).float()).tanh().softmax(2) * logits_bwsc).sum(2)
         # Log-mean-exp over time: a call in any one step is enough.
         peak_bwc = logits_bwsc.amax(2)
         return peak_bwc + (logits_bwsc - peak_bwc[:, :, None]).exp().mean(2).log()

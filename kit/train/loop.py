@@ -6,23 +6,26 @@ import shutil
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
+from accelerate.utils import send_to_device
 from torch import nn
 from torch.utils.data import DataLoader
 
 from kit.data.progress import track
 from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import KitError
-from kit.train.augment import Augmenter, mixup
+from kit.train.augment import Augmenter
 from kit.train.checkpoint import restore_checkpoint, save_checkpoint
-from kit.train.loss import l1_norm, label_loss
+from kit.train.learner import Average, Learner
+from kit.train.loss import Criterion, l1_norm
 from kit.train.model import TileModel
-from kit.train.recipe import Recipe, TrainSettings
+from kit.train.recipe import Recipe
 from kit.train.samples import Batch, Samples
+from kit.train.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
@@ -32,16 +35,6 @@ LOADER_BATCHES = 3  # that each loader can have under way
 SHARED_MEMORY = Path("/dev/shm")
 MAX_GRADIENT_NORM = 5.0
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
-
-
-def make_accelerator(settings: TrainSettings) -> Accelerator:
-    """`auto` takes a half precision only where the hardware has one, since an emulated one is slower than float32."""
-    precision = settings.mixed_precision
-    if precision == "auto" and torch.cuda.is_available():
-        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    elif precision == "auto":
-        precision = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "no"
-    return Accelerator(mixed_precision=precision)
 
 
 def make_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
@@ -66,14 +59,30 @@ def lr_factor(step: int, steps: int, warmup: float) -> float:
     return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
 
 
-def count_loaders(recipe: Recipe, device: torch.device) -> int:
+def count_loaders(recipe: Recipe, device: torch.device, processes: int = 1) -> int:
     """As many as have room for their batches in shared memory, of which a container may have little."""
     if device.type != "cuda":
         return 0  # the model needs every core
-    layers = 1 + sum(recipe.augment.mix) + bool(recipe.noise.folders)
+    layers = 1 + max(1, sum(recipe.augment.mix)) + bool(recipe.noise.folders)
     batch_bytes = 4 * recipe.train.batch_size * layers * recipe.sample_frames * recipe.mel.hop
     free_bytes = shutil.disk_usage(SHARED_MEMORY).free if SHARED_MEMORY.is_dir() else math.inf
-    return int(min(usable_cores(), MAX_LOADERS, free_bytes / (LOADER_BATCHES * batch_bytes)))
+    return int(min(-(-usable_cores() // processes), MAX_LOADERS, free_bytes / (LOADER_BATCHES * batch_bytes)))
+
+
+def load_batches(samples: Samples, steps: range, device: torch.device, rank: int, processes: int) -> Iterable[Batch]:
+    """This process's share of each step's samples, so that a batch is the same on any number of devices."""
+    size, loaders = samples.recipe.train.batch_size, count_loaders(samples.recipe, device, processes)
+    batches = DataLoader(
+        samples,
+        size // processes,
+        sampler=range(steps.start * size + rank, steps.stop * size, processes),
+        num_workers=loaders,
+        collate_fn=samples.collate,
+        # Forked loaders share the cached audio; any other kind would each get a copy.
+        multiprocessing_context="fork" if loaders and sys.platform == "linux" else None,
+        pin_memory=device.type == "cuda",
+    )
+    return (send_to_device(batch, device, non_blocking=True) for batch in batches)
 
 
 def fit(
@@ -82,42 +91,42 @@ def fit(
     augmenter: Augmenter,
     accelerator: Accelerator,
     checkpoint: Path,
-    after_epoch: Callable[[int, float], None],
+    after_epoch: Callable[[TileModel, int, float], None],
+    is_shared: bool = True,
 ) -> None:
-    """Train `model` in place, going on from `checkpoint` if there is one. `after_epoch` gets its number and loss."""
-    settings = samples.recipe.train
+    """Train `model` in place, going on from `checkpoint` if there is one, with the other processes or alone.
+
+    In the first process, `after_epoch` gets the model as it would be kept, the epoch's number and its loss.
+    """
+    settings, criterion = samples.recipe.train, Criterion(samples.recipe)
+    rank, processes = (accelerator.process_index, accelerator.num_processes) if is_shared else (0, 1)
     epoch_steps = math.ceil((settings.samples_per_epoch or len(samples.recordings)) / settings.batch_size)
-    steps = settings.epochs * epoch_steps
-    model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = make_optimizer(model, settings)
-    done = restore_checkpoint(checkpoint, model, optimizer, accelerator.scaler) if checkpoint.exists() else 0
+    steps, learner = settings.epochs * epoch_steps, Learner(model, samples.labels.embedding_size)
+    learner.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer, average = make_optimizer(learner, settings), Average(model, settings, epoch_steps)
+    modules = dict(learner.named_children()) | ({} if average.model is model else {"average": average.model})
+    done = restore_checkpoint(checkpoint, modules, optimizer, accelerator.scaler) if checkpoint.exists() else 0
     if done:
         log.info("Resuming at step %d of %d", done, steps)
-    prepared, optimizer = accelerator.prepare(model.train(), optimizer)
+    prepared = accelerator.prepare_model(learner.train(), evaluation_mode=not is_shared)  # which leaves out the sharing
+    optimizer = accelerator.prepare_optimizer(optimizer)
 
-    loaders = count_loaders(samples.recipe, accelerator.device)
-    batches = DataLoader(
-        samples,
-        settings.batch_size,
-        sampler=range(done * settings.batch_size, steps * settings.batch_size),
-        num_workers=loaders,
-        collate_fn=samples.collate,
-        # Forked loaders share the cached audio; any other kind would each get a copy.
-        multiprocessing_context="fork" if loaders and sys.platform == "linux" else None,
-        pin_memory=accelerator.device.type == "cuda",
-    )
     losses, saved_at = [], time.monotonic()
+    batches = load_batches(samples, range(done, steps), accelerator.device, rank, processes)
     for step, batch in enumerate(track(batches, "Training", steps, done), done):
-        torch.manual_seed(samples.seed_for(step))
+        torch.manual_seed(samples.seed_for(step) + rank)
         for group in optimizer.param_groups:
             group["lr"] = settings.lr * group["gain"] * lr_factor(step, steps, settings.warmup)
-        batch = Batch(*(tensor.to(accelerator.device, non_blocking=True) for tensor in batch))
-        power_bwmf, targets_bwc, weights_bwc = mixup(augmenter(batch), batch, samples.recipe.augment.mixup)
-        loss = label_loss(prepared(power_bwmf), targets_bwc, weights_bwc, settings)
+        power_bwmf, targets = augmenter(batch)
+        logits_bwc, embeddings_bwd = prepared(power_bwmf)
+        loss = criterion(logits_bwc, embeddings_bwd, targets)
         accelerator.backward(loss + settings.l1 * l1_norm(model) if settings.l1 else loss)
-        accelerator.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
+        accelerator.clip_grad_norm_(learner.parameters(), MAX_GRADIENT_NORM)
         optimizer.step()
         optimizer.zero_grad()
+        average.update(step + 1)
+        if rank:
+            continue
         losses.append(loss.detach())
 
         epoch, into_epoch = divmod(step + 1, epoch_steps)
@@ -127,8 +136,10 @@ def fit(
                 raise KitError(f"Training diverged by step {step + 1}. Start a new run with a lower train.lr.")
             if into_epoch == 0:  # before the checkpoint, so that a kill loses no point of the curves
                 log.info("Epoch %d of %d: loss %.4f", epoch, settings.epochs, mean_loss)
-                after_epoch(epoch, mean_loss)
+                after_epoch(average.model.eval(), epoch, mean_loss)
+                learner.train()
                 losses.clear()
-            save_checkpoint(checkpoint, step + 1, model, optimizer, accelerator.scaler)
+            save_checkpoint(checkpoint, step + 1, modules, optimizer, accelerator.scaler)
             saved_at = time.monotonic()
+    model.load_state_dict(average.model.state_dict())
     accelerator.free_memory()

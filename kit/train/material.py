@@ -10,13 +10,16 @@ from kit.data.cleaning import cleaned_recordings, weighted_by_rating
 from kit.data.documents import fingerprint
 from kit.data.duplicates import find_duplicates
 from kit.data.folder import DataFolder
-from kit.data.folds import assign_folds
+from kit.data.folds import NEVER_HELD_OUT, assign_folds
 from kit.data.geography import describe_survey, near_region, survey
 from kit.data.metadata import Catalogue, read_catalogue
 from kit.data.nocall import read_clips
+from kit.data.own_code import load_callable, source_path
 from kit.data.recording import Recording
 from kit.runtime.audio import RATE_HZ, Floats
 from kit.runtime.errors import InputError
+from kit.runtime.files import file_sha256
+from kit.train.lessons import Lessons, gather_lessons
 from kit.train.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,7 @@ class Material:
     noises: list[Recording]
     soundscapes: list[Path]  # that give the backgrounds
     clips: list[Recording]  # that teach the call detector
+    lessons: Lessons
 
     def training_part(self, fold: int) -> list[Recording]:
         """The cut by distance comes last. So it empties no species in any fold, and does not change what validates."""
@@ -41,7 +45,14 @@ class Material:
         return near_region(rest, self.data.competition.region, self.recipe.geography) + silent
 
     def held_out(self, fold: int) -> list[Recording]:
-        return [recording for recording, held_by in zip(self.recordings, self.folds, strict=True) if held_by == fold]
+        return [each for each, judged in zip(self.recordings, self.judged_folds, strict=True) if judged == fold]
+
+    @cached_property
+    def judged_folds(self) -> list[int]:
+        """A recording that a fold's first weights have heard validates nothing."""
+        start, pairs = self.lessons.start, zip(self.recordings, self.folds, strict=True)
+        heard = {fold: start.heard(fold, self.recordings) for fold in set(self.folds) - {NEVER_HELD_OUT} if start}
+        return [NEVER_HELD_OUT if each.filename in heard.get(fold, ()) else fold for each, fold in pairs]
 
     @cached_property
     def backgrounds(self) -> list[Floats]:
@@ -62,18 +73,22 @@ class Material:
             [(noise.filename, noise.samples) for noise in self.noises],
             [path.name for path in self.soundscapes],
             [(clip.path.name, clip.primary, clip.samples) for clip in self.clips],
+            self.lessons.ids,
+            [file_sha256(source_path(name)) for name in self.recipe.own_code],
         ]
         return fingerprint(self.recipe.deciding_values(), self.data.classes, first, *filter(None, later))
 
 
 def require_sources(recipe: Recipe, data: DataFolder) -> None:
     """A quick look at what the recipe needs besides the competition's recordings."""
-    for path in filter(None, [*recipe.data.extra, *recipe.noise.folders, recipe.data.weights, recipe.nocall.data]):
+    for path in recipe.paths:
         if not path.exists():
             raise InputError(
                 f"{path}: no such file or folder. A recipe's paths start from the working directory, and several "
                 """are given like --set 'data.extra=["a", "b"]'."""
             )
+    for name in recipe.own_code:
+        load_callable(name)
     if recipe.geography.max_km and not data.competition.region:
         raise InputError(
             f"geography.max_km: the file of {data.competition.slug} has no region. Add one, as in birdclef-2024.toml, "
@@ -100,7 +115,9 @@ def gather_material(recipe: Recipe, data: DataFolder) -> Material:
     for note in catalogue.notes:
         log.info("%s", note)
     folds = assign_folds(recordings, recipe.train.folds, copy_of).tolist()
-    return Material(recipe, data, recordings, folds, noises, soundscapes, clips)
+    return Material(
+        recipe, data, recordings, folds, noises, soundscapes, clips, gather_lessons(recipe, data, recordings)
+    )
 
 
 def select_recordings(recipe: Recipe, data: DataFolder, catalogue: Catalogue) -> tuple[list[Recording], list[int]]:

@@ -16,7 +16,9 @@ from kit.runtime.audio import Floats
 from kit.runtime.mel import MelSpec
 from kit.train.backbone import Backbone
 from kit.train.head import Head
-from kit.train.recipe import ModelSettings, Recipe
+from kit.train.recipe import Recipe
+from kit.train.run import CODE_FOLDER
+from kit.train.settings import ModelSettings
 
 RANGE_BELS = 8.0
 SILENCE = 1e-12
@@ -24,10 +26,10 @@ FOREGROUND_GAIN = 2.0
 
 
 class Encoder(nn.Module):
-    def __init__(self, settings: ModelSettings, mel: MelSpec) -> None:
+    def __init__(self, settings: ModelSettings, mel: MelSpec, code: Path) -> None:
         super().__init__()
         self.foreground = settings.foreground
-        self.backbone = Backbone(settings, (mel.n_mels, mel.tile_frames))
+        self.backbone = Backbone(settings, (mel.n_mels, mel.tile_frames), code)
         self.dropout = nn.Dropout(settings.dropout)
         # Bands are laid side by side and not pooled, because a call's pitch says much about its species.
         self.project = nn.Linear(self.backbone.channels * self.backbone.bands, settings.width)
@@ -46,13 +48,16 @@ class Encoder(nn.Module):
 
 
 class TileModel(nn.Module):
-    def __init__(self, settings: ModelSettings, mel: MelSpec, classes: int) -> None:
+    def __init__(self, settings: ModelSettings, mel: MelSpec, classes: int, code: Path = Path()) -> None:
         super().__init__()
-        self.encoder = Encoder(settings, mel)
+        self.encoder = Encoder(settings, mel, code)
         self.head = Head(settings, self.encoder.backbone.steps, classes)
 
     def forward(self, power_bwmf: Tensor) -> Tensor:
-        return self.head(self.encoder(power_bwmf.flatten(0, 1)).unflatten(0, power_bwmf.shape[:2]))
+        return self.head(self.steps(power_bwmf))
+
+    def steps(self, power_bwmf: Tensor) -> Tensor:
+        return self.encoder(power_bwmf.flatten(0, 1)).unflatten(0, power_bwmf.shape[:2])
 
     @torch.inference_mode()
     def encode(self, tiles_wmf: Floats) -> Floats:
@@ -70,7 +75,12 @@ class TileModel(nn.Module):
         return torch.from_numpy(values).to(self.head.classify.weight.device)
 
 
+def blank_model(recipe: Recipe, classes: int, code: Path) -> TileModel:
+    """For weights from a file, so none are downloaded."""
+    return TileModel(recipe.model.model_copy(update={"pretrained": False}), recipe.mel, classes, code)
+
+
 def load_model(weights_path: Path, recipe: Recipe, classes: int) -> TileModel:
-    model = TileModel(recipe.model.model_copy(update={"pretrained": False}), recipe.mel, classes)
+    model = blank_model(recipe, classes, weights_path.parent / CODE_FOLDER)
     model.load_state_dict(load_file(weights_path))
     return model.eval()

@@ -10,7 +10,7 @@ from kit.data.crops import CropReader
 from kit.data.pictures import new_figure
 from kit.runtime.audio import RATE_HZ, Floats, has_sound
 from kit.runtime.mel import MelSpec
-from kit.train.augment import Augmenter, mixup
+from kit.train.augment import Augmenter
 from kit.train.material import Material
 from kit.train.recipe import Recipe
 from kit.train.samples import Samples
@@ -23,7 +23,7 @@ SHOWN_DB = 60
 BACKGROUNDS = 4
 PLAIN: dict[str, dict[str, Any]] = {
     "augment": {"mix": [], "gain_db": 0, "stretch": 0, "shift_mels": 0, "splice": 0, "masks": 0, "shuffle": 0}
-    | {"mixup": 0, "flip": 0},
+    | {"mixup": 0, "flip": 0, "own": []},
     "noise": {"chance": 0, "background": 0},
 }
 
@@ -40,6 +40,7 @@ def augmentation_steps(material: Material) -> dict[str, Recipe]:
         "Background": ("noise", {"background": float(bool(material.soundscapes))}),
         "Flips": ("augment", {"flip": float(augment.flip > 0)}),
         "Mixup": ("augment", {"mixup": augment.mixup}),
+        "Your own": ("augment", {"own": augment.own}),
         "XY masking": ("augment", {"masks": augment.masks}),
     }
 
@@ -59,14 +60,16 @@ def draw_preview(material: Material, count: int) -> "Figure":
     figure = new_figure(max(8, 4 * count), 1.7 * (len(steps) + 1))
     top, bottom = figure.subfigures(2, 1, height_ratios=[len(steps), 1.2], squeeze=False).flat
     for row, (name, variant) in zip(top.subplots(len(steps), count, squeeze=False), steps.items(), strict=True):
-        samples = Samples(recordings, material.data.classes, CropReader(), variant, noises=material.noises)
+        windows = material.lessons.windows if variant is recipe else []
+        samples = Samples(recordings, material.data.classes, CropReader(), variant, 0, material.noises, windows)
         torch.manual_seed(samples.seed_for(0))
         drawn = [samples[index] for index in range(count)]
-        augmented_bwmf = Augmenter(variant, backgrounds, torch.device("cpu"))(batch := samples.collate(drawn))
-        power_bwmf = mixup(augmented_bwmf, batch, variant.augment.mixup)[0].numpy()
+        power_bwmf = Augmenter(variant, backgrounds, torch.device("cpu"))(samples.collate(drawn))[0].numpy()
         for axes, layers, power_wmf in zip(row, drawn, power_bwmf, strict=True):
             windows_wmf = power_wmf[:, :, recipe.mel.margin_frames :][:, :, : recipe.mel.window_frames]
-            title = " + ".join(layer.recording.primary or "noise" for layer in layers)
+            title = " + ".join(
+                each.recording.primary or ("noise" if each.is_noise else "soundscape") for each in layers
+            )
             _show(axes, np.hstack(list(windows_wmf)), recipe.mel, title)
         row[0].set_ylabel(name)
     if soundscape:

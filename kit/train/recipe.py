@@ -1,153 +1,55 @@
-"""The recipe schema. `docs/training.md` describes each setting."""
+"""A recipe: its sections together, and its files."""
 
 import math
 import tomllib
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import model_validator
 
-from kit.data.documents import Document, UserPath, read_values, validate
+from kit.data.documents import Document, read_values, validate
 from kit.data.geography import GeographySettings
+from kit.data.own_code import is_callable_name
 from kit.data.resources import find_toml
 from kit.runtime.audio import RATE_HZ, WINDOW_S
 from kit.runtime.errors import InputError
 from kit.runtime.mel import MelSpec
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Length = Literal["crop", "first", "first-last", "sum"]
-Padding = Literal["loop", "zeros"]
-Folders = Annotated[list[UserPath], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+from kit.train.settings import (
+    AugmentSettings,
+    DataSettings,
+    DistillSettings,
+    LabelledSettings,
+    ModelSettings,
+    NocallSettings,
+    NoiseSettings,
+    PseudoSettings,
+    RescoreSettings,
+    TrainSettings,
+)
 
 # Those that the first runs of format 1 lack. They count only when changed, so that such a run still resumes.
 LATER_SETTINGS: dict[str, Any] = {
-    "model": {"silu", "bridge", "pool_margin_s", "blocks", "heads"},
+    "model": {"silu", "bridge", "pool_margin_s", "blocks", "heads", "pool", "drop_path"},
     "mel": {"margin_s"},
     "data": {"length", "length_s", "pad", "weigh", "by_rating", "mask_secondary", "drop_duplicates"}
     | {"first_s", "target_floor"},
     "nocall": {"backbone", "epochs", "lr", "clips"},
     "geography": True,
     "noise": {"chance", "background", "level_db", "keep"},
-    "augment": {"masks", "mask_mels", "mask_s", "shuffle", "shuffle_s", "mixup", "flip"},
-    "train": {"optimizer", "relative_lr", "pooling", "focal_gamma", "l1", "best_epoch"},
+    "augment": {"masks", "mask_mels", "mask_s", "shuffle", "shuffle_s", "mixup", "flip", "own"},
+    "train": {"optimizer", "relative_lr", "pooling", "focal_gamma", "l1", "best_epoch"}
+    | {"loss", "ema", "average_epochs"},
+    "labelled": True,
+    "pseudo": {"chance", "alone", "power", "least_top", "least_score", "most_sum", "sampling"},
+    "distill": {"weight", "temperature", "embedding_weight"},
 }
 # What the files hold decides a run, and not where they lie.
-PLACE_SETTINGS = {"cache_mb", "weights", "extra"}
-MAX_LENGTH_S = 300
-
-
-class ModelSettings(Document):
-    backbone: str
-    pretrained: bool = True
-    drop_stages: NonNegativeInt = 0
-    silu: Literal["keep", "hardswish", "relu"] = "keep"
-    foreground: bool = True
-    width: PositiveInt = 256
-    context: NonNegativeInt = 0
-    bridge: bool = False
-    pool_margin_s: float = Field(default=0.0, ge=0, le=WINDOW_S)
-    blocks: NonNegativeInt = 0
-    heads: PositiveInt = 8
-    dropout: float = Field(default=0.3, ge=0, lt=1)
-
-    @model_validator(mode="after")
-    def _heads_share_the_width(self) -> Self:
-        if self.blocks and self.width % self.heads:
-            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
-        return self
-
-    @property
-    def input_channels(self) -> int:
-        return 2 if self.foreground else 1
-
-
-class DataSettings(Document):
-    extra: Folders = Field(default=[])
-    drop_duplicates: bool = False
-    weights: UserPath | None = None
-    by_rating: bool = False
-    class_balance: Share = 0.5
-    weigh: Literal["draws", "loss"] = "draws"
-    secondary_target: Share = 1.0
-    mask_secondary: bool = False
-    length: Length = "crop"
-    length_s: float | None = Field(default=None, ge=0.5, le=MAX_LENGTH_S)
-    pad: Padding = "loop"
-    first_s: float | None = Field(default=None, ge=0.5)
-    target_floor: float = Field(default=0.0, ge=0, le=0.25)
-    cache_mb: NonNegativeFloat = 1024
-
-
-class NoiseSettings(Document):
-    folders: Folders = Field(default=[])
-    chance: Share = 0.5
-    background: Share = 0.0
-    keep: Share = 0.0005
-    level_db: tuple[float, float] = (-15.0, 0.0)
-
-    @model_validator(mode="after")
-    def _levels_rise(self) -> Self:
-        if not -100 <= self.level_db[0] <= self.level_db[1] <= 100:
-            raise ValueError(f"level_db must be [lowest, highest] within 100 dB of 0, not {list(self.level_db)}")
-        return self
-
-
-class AugmentSettings(Document):
-    mix: list[Share] = Field(default=[0.7])
-    gain_db: NonNegativeFloat = 6.0
-    stretch: float = Field(default=0.15, ge=0, lt=1)
-    shift_mels: NonNegativeInt = 2
-    splice: Share = 0.5
-    masks: int = Field(default=0, ge=0, le=100)
-    mask_mels: PositiveInt = 32
-    mask_s: PositiveFloat = 2.0
-    shuffle: Share = 0.0
-    shuffle_s: PositiveFloat = 5.0
-    mixup: NonNegativeFloat = 0.0
-    flip: Share = 0.0
-
-
-class TrainSettings(Document):
-    epochs: PositiveInt = 20
-    samples_per_epoch: PositiveInt | None = None
-    batch_size: int = Field(default=16, ge=2)
-    optimizer: Literal["adamw", "adam"] = "adamw"
-    lr: PositiveFloat = 1e-3
-    relative_lr: bool = False
-    weight_decay: NonNegativeFloat = 0.01
-    warmup: float = Field(default=0.1, ge=0, lt=1)
-    pooling: Literal["tile", "clip"] = "tile"
-    positive_weight: PositiveFloat = 10.0
-    focal_gamma: NonNegativeFloat = 0.0
-    l1: NonNegativeFloat = 0.0
-    folds: PositiveInt = 1
-    best_epoch: bool = False
-    seed: int = Field(default=0, ge=0, lt=2**32)
-    mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
-
-
-class NocallSettings(Document):
-    data: UserPath | None = None
-    backbone: str = "resnext50_32x4d"
-    epochs: PositiveInt = 10
-    lr: PositiveFloat = 1e-4
-    clips: bool = False
-
-
-class RescoreSettings(Document):
-    enabled: bool = False
-    tables: Literal["like", "paper"] = "like"
-    candidates: int = Field(default=5, ge=1, le=50)
+PLACE_SETTINGS: dict[str, Any] = {
+    "data": LATER_SETTINGS["data"] | {"cache_mb", "weights", "extra"},
+    "train": LATER_SETTINGS["train"] | {"init"},
+} | dict.fromkeys(["noise", "nocall", "rescore", "pseudo", "distill"], True)
 
 
 class Recipe(Document):
@@ -160,6 +62,15 @@ class Recipe(Document):
     train: TrainSettings = TrainSettings()
     nocall: NocallSettings = NocallSettings()
     rescore: RescoreSettings = RescoreSettings()
+    labelled: LabelledSettings = LabelledSettings()
+    pseudo: PseudoSettings = PseudoSettings()
+    distill: DistillSettings = DistillSettings()
+
+    @model_validator(mode="after")
+    def _soundscapes_take_turns(self) -> Self:
+        if self.pseudo.labels and self.labelled.chance + self.pseudo.chance > 1:
+            raise ValueError("a sample gets one soundscape at most: lower labelled.chance + pseudo.chance to 1")
+        return self
 
     @model_validator(mode="after")
     def _trees_have_folds(self) -> Self:
@@ -179,6 +90,16 @@ class Recipe(Document):
         return self
 
     @property
+    def paths(self) -> list[Path]:
+        """The files and folders that it names."""
+        named = [*self.data.extra, *self.noise.folders, self.data.weights, self.nocall.data, self.train.init]
+        return list(filter(None, [*named, self.pseudo.labels, self.distill.labels, self.distill.embeddings]))
+
+    @property
+    def own_code(self) -> list[str]:
+        return list(filter(is_callable_name, [self.model.backbone, self.train.loss, *self.augment.own]))
+
+    @property
     def tiles(self) -> int:
         """In a sample."""
         return math.ceil(self.data.length_s / WINDOW_S) if self.data.length_s else 1 + 2 * self.model.context
@@ -195,8 +116,7 @@ class Recipe(Document):
 
     def deciding_values(self) -> dict[str, Any]:
         """The settings that decide the weights, and so may not change before a resume."""
-        others = {"data": LATER_SETTINGS["data"] | PLACE_SETTINGS, "noise": True, "nocall": True, "rescore": True}
-        first = self.model_dump(mode="json", exclude=LATER_SETTINGS | others)
+        first = self.model_dump(mode="json", exclude=LATER_SETTINGS | PLACE_SETTINGS)
         later = self.model_dump(mode="json", include=LATER_SETTINGS, exclude_defaults=True)
         return _merge(first, {section: values for section, values in later.items() if values})
 

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from kit.data.competition import Place
-from kit.data.folder import LabelledSoundscapes
 from kit.data.recording import Recording, recording_truth
+from kit.data.soundscapes import LabelledSoundscapes
 from kit.runtime.audio import Floats
 from kit.runtime.candidates import FEATURES, Census, Occasion, occasion_of
 from kit.runtime.ensemble import FileScores, Member, usable_cores

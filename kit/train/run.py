@@ -12,7 +12,11 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from kit.data.documents import Artefact, Document, fingerprint, read_json, write_text
+from kit.data.own_code import module_file, source_path
 from kit.runtime.errors import InputError
+from kit.runtime.files import file_sha256, replacing
+from kit.runtime.tiles import FrontEnd
+from kit.runtime.waves import WaveSpec
 from kit.train.recipe import Recipe
 
 RUN_FILE = "run.json"
@@ -21,6 +25,7 @@ SOUNDSCAPES_FILE = "soundscapes.csv"
 FIRST_FOLD_FILE = "soundscapes-0.csv"
 RESCORED_FILE = "soundscapes-rescored.csv"
 CALLS_FILE = "calls.json"
+CODE_FOLDER = "code"
 FOLDS_FILE = "folds.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
 INPUTS_FILE = "unfinished.txt"
@@ -45,12 +50,22 @@ class Metrics(Document):
     ladder: list[Rung] = Field(default=[])
 
 
+class Outside(Document):
+    """A model that was imported, and not trained here."""
+
+    wave: WaveSpec
+    has_embeddings: bool
+    files: dict[str, str]  # the SHA-256 of those beside its weights
+
+
 class RunRecord(Artefact):
     competition: str
-    recipe: Recipe
+    recipe: Recipe | None = None
+    outside: Outside | None = None  # in place of a recipe
     classes: list[str]
     weights: dict[str, str]  # each model's file, and its SHA-256
     trees: str | None = None  # the SHA-256 of their file
+    trained_soundscapes: list[str] = Field(default=[])  # the stems of the labelled ones that cannot validate it
     metrics: Metrics
     mixed_precision: str
     versions: dict[str, str]
@@ -64,7 +79,25 @@ class Run:
     @cached_property
     def id(self) -> str:
         """The same for a copy, wherever it lies."""
-        return fingerprint(list(self.record.weights.values()))
+        outside = self.record.outside
+        return fingerprint([*self.record.weights.values(), *(outside.files.values() if outside else ())])
+
+    @property
+    def recipe(self) -> Recipe:
+        if self.record.recipe is None:
+            raise InputError(f"{self.folder}: is an outside model, and has no recipe. Give a run that was trained.")
+        return self.record.recipe
+
+    @property
+    def front_end(self) -> FrontEnd:
+        return self.record.outside.wave if self.record.outside else self.recipe.mel
+
+    def weights_paths(self) -> list[Path]:
+        """One for each fold, once every file is known to be as it was written."""
+        for name, sha256 in (self.record.weights | (self.record.outside.files if self.record.outside else {})).items():
+            if not (self.folder / name).is_file() or file_sha256(self.folder / name) != sha256:
+                raise InputError(f"{self.folder / name}: missing, or changed since training. Copy the run again.")
+        return [self.folder / name for name in self.record.weights]
 
     @property
     def trees_key(self) -> str | None:
@@ -73,21 +106,21 @@ class Run:
     @cached_property
     def setting(self) -> str:
         """The same for runs that differ only in their seed."""
-        recipe, data = self.record.recipe, self.record.recipe.data
+        if (recipe := self.record.recipe) is None:
+            return self.id
         values = recipe.deciding_values()
         del values["train"]["seed"]
         values |= recipe.model_dump(mode="json", include={"rescore"}, exclude_defaults=True)
-        sources = [path.name for path in (*data.extra, *recipe.noise.folders, data.weights, recipe.nocall.data) if path]
-        return fingerprint(values, sources, sorted(self.record.classes))
+        return fingerprint(values, [path.name for path in recipe.paths], sorted(self.record.classes))
 
 
-def require_classes(runs: Sequence[Run], classes: Sequence[str]) -> None:
+def require_classes(runs: Sequence[Run], classes: Sequence[str], every_class: bool = True) -> None:
     """A run may know only some, as long as another knows the rest."""
     advice = "Use a run that was trained on this competition's folder."
     for run in runs:
         if set(classes).isdisjoint(run.record.classes):
             raise InputError(f"{run.folder}: no output for any of the data's classes. {advice}")
-    if missing := sorted(set(classes).difference(*(run.record.classes for run in runs))):
+    if every_class and (missing := sorted(set(classes).difference(*(run.record.classes for run in runs)))):
         names = str(runs[0].folder) + " and the other runs" * (len(runs) > 1)
         raise InputError(f"{names}: no output for {len(missing)} of the data's classes (first: {missing[0]}). {advice}")
 
@@ -134,13 +167,16 @@ def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
         require_trainable(folder)
         if begun_inputs(folder) not in (None, inputs):
             raise InputError(
-                f"{folder}: holds an unfinished run with another recipe or other recordings. To resume it, train "
-                f"{folder / RECIPE_FILE} on the same data. To start afresh, choose another --out."
+                f"{folder}: holds an unfinished run with another recipe, other code or other data. To resume it, "
+                f"train {folder / RECIPE_FILE} on the same data. To start afresh, choose another --out."
             )
         for draft in folder.glob(".*.draft"):  # left by a kill in mid-write
             draft.unlink()
         write_text(folder / INPUTS_FILE, inputs)
         write_text(folder / RECIPE_FILE, tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)))
+        for name in recipe.own_code:  # so that the run still opens after the user has gone on to the next idea
+            with replacing(folder / CODE_FOLDER / module_file(name)) as draft:
+                draft.write_bytes(source_path(name).read_bytes())
         yield
         (folder / INPUTS_FILE).unlink()
 
@@ -149,6 +185,7 @@ def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:
     """The best kind of validation that every run has. Recordings score far higher than soundscapes, so no mix."""
     for kind in ("soundscape_auc", "out_of_fold_auc"):
         aucs = [getattr(run.record.metrics, kind) for run in runs]
-        if None not in aucs:
+        is_alike = kind != "soundscape_auc" or len({frozenset(run.record.trained_soundscapes) for run in runs}) == 1
+        if is_alike and None not in aucs:
             return [round(auc, 4) for auc in aucs]
     return [None] * len(runs)

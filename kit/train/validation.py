@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from kit.data.competition import Competition
-from kit.data.folder import LabelledSoundscapes
-from kit.data.metrics import macro_auc
+from kit.data.metrics import METRICS, macro_auc
 from kit.data.progress import track
 from kit.data.recording import Recording, recording_truth
 from kit.data.row_f1 import Thresholder
+from kit.data.soundscapes import LabelledSoundscapes
 from kit.runtime.audio import Floats, UnreadableAudio
 from kit.runtime.ensemble import Member
 from kit.runtime.tiles import read_tiles
@@ -35,8 +35,10 @@ def soundscape_thresholder(table: pd.DataFrame, labelled: LabelledSoundscapes) -
 
 def soundscape_score(table: pd.DataFrame, labelled: LabelledSoundscapes, competition: Competition) -> float:
     """By the competition's metric. An F1 is that of the best threshold."""
-    if not (competition.names_birds and len(table)):
-        return soundscape_auc(table, labelled) or 0.0
+    if not len(table):
+        return 0.0
+    if not competition.names_birds:
+        return METRICS[competition.metric].score(labelled.truth[labelled.truth.index.isin(table.index)], table) or 0.0
     thresholder = soundscape_thresholder(table, labelled)
     return float(thresholder.f1_w(*thresholder.tune(inject=False)).mean())
 
@@ -61,7 +63,7 @@ def score_windows(
     """Each readable recording, with the members' mean for its first windows. They share a spectrogram."""
     for recording in track(recordings, "Scoring recordings") if shown else recordings:
         try:
-            tiles_wmf = read_tiles(recording.path, members[0].mel, recording.heard_windows(windows))
+            tiles_wmf = read_tiles(recording.path, members[0].front_end, recording.heard_windows(windows))
         except UnreadableAudio as error:
             log.warning("Skipping %s", error)
             continue
