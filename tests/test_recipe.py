@@ -15,6 +15,12 @@ def test_standard_is_a_whole_b0_on_the_2024_winners_spectrogram():
     assert recipe.mel == MelSpec(128, 1024, 500, 40, 15_000)
 
 
+def test_best_leaves_room_for_pseudo_labels():
+    assert load_recipe("best", ["pseudo.labels=labels"]).labelled.chance > 0
+    with pytest.raises(InputError, match="one soundscape at most"):
+        load_recipe("best", ["pseudo.labels=labels", "pseudo.chance=0.9"])
+
+
 def test_extend_and_overrides_change_single_keys():
     Path("recipes").mkdir()
     Path("recipes/base.toml").write_text('extend = "quick"\n[train]\nlr = 0.5\nepochs = 7\n')

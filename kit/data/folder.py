@@ -1,6 +1,7 @@
 """A competition folder: its classes and its soundscapes."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
@@ -94,15 +95,12 @@ class DataFolder:
         """Those that training may hear: none that is labelled or in the test set, and no copy of one."""
         labelled = self.labelled_soundscapes()
         barred = [*self.test_soundscapes(), *(labelled.paths if labelled else ())]
-        stems, sizes, sha256 = (
-            {path.stem for path in barred},
-            [path.stat().st_size for path in barred],
-            cache(file_sha256),
-        )
+        stems, of_size, sha256 = {path.stem for path in barred}, defaultdict[int, list[Path]](list), cache(file_sha256)
+        for path in filter(Path.is_file, barred):
+            of_size[path.stat().st_size].append(path)
 
         def is_copy(path: Path) -> bool:
-            size = path.stat().st_size if path.exists() else None
-            return any(sha256(other) == sha256(path) for other, own in zip(barred, sizes, strict=True) if own == size)
+            return path.is_file() and any(sha256(other) == sha256(path) for other in of_size[path.stat().st_size])
 
         paths = {path for name in self.competition.layout.soundscapes for path in list_audio(self.root / name)}
         return sorted(path for path in paths if path.stem not in stems and not is_copy(path))

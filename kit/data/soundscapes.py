@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from kit.data.documents import fingerprint
-from kit.data.tables import as_seconds, listed_labels, read_table
+from kit.data.tables import as_seconds, read_table
 from kit.runtime.audio import AUDIO_SUFFIXES, MAX_AUDIO_HOURS, WINDOW_S
 from kit.runtime.errors import InputError
 from kit.runtime.priors import site_and_hour
@@ -32,9 +32,9 @@ class LabelledSoundscapes:
 
 
 def read_row_labels(path: Path) -> "pd.Series[str]":
-    """A label for each row id, which repeats where a window has several. An empty window has NaN."""
+    """A label for each row id, which repeats where a window has several."""
     if "filename" not in (table := read_table(path, [])) or "birds" in table:
-        return read_table(path, ["row_id", "birds"]).set_index("row_id")["birds"].map(listed_labels).explode()
+        return read_table(path, ["row_id", "birds"]).set_index("row_id")["birds"].str.split().explode()
     rows = []
     for line, name, start, end, labels in read_table(path, RANGE_COLUMNS)[RANGE_COLUMNS].itertuples(name=None):
         start_s, end_s = (as_seconds(time, f"{path}, line {line}") for time in (start, end))
@@ -42,7 +42,8 @@ def read_row_labels(path: Path) -> "pd.Series[str]":
             raise InputError(f"{path}, line {line}: {start} to {end} is no stretch of a file. Correct the times.")
         stem = Path(name).stem if Path(name).suffix.lower() in AUDIO_SUFFIXES else name
         windows = range(int(start_s // WINDOW_S), math.ceil(end_s / WINDOW_S))
-        rows += [(f"{stem}_{WINDOW_S * (window + 1)}", listed_labels(labels)) for window in windows]
+        heard = [label.strip() for label in labels.split(";")]
+        rows += [(f"{stem}_{WINDOW_S * (window + 1)}", heard) for window in windows]
     return pd.DataFrame(rows, columns=["row_id", "birds"]).set_index("row_id")["birds"].explode()
 
 
