@@ -102,7 +102,7 @@ def test_predict_keeps_the_good_files_rows_and_names_the_bad(birdclef, build, ow
     assert (result.code, "soundscape_100.ogg" in result.err, len(pd.read_csv("out.csv"))) == (2, True, 18)
 
 
-@pytest.mark.parametrize(("inputs", "cause"), [(["riser1", "piper1"], "same names"), (["."], "holds no audio")])
+@pytest.mark.parametrize(("inputs", "cause"), [(["nowhere"], "no such file"), (["."], "holds no audio")])
 def test_predict_refuses_inputs_that_would_give_a_wrong_table(birdclef, build, data, inputs, cause):
     result = birdclef("predict", build.folder, *(data.root / "train_audio" / name for name in inputs), "--out", "o.csv")
     assert (result.code, cause in result.err) == (2, True)

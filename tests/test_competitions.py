@@ -50,7 +50,9 @@ def test_each_years_region(year, place):
 def test_next_years_competition_is_one_file(birdclef, own_data):
     text = (SHIPPED / "datasets_meta/birdclef-2026.toml").read_text().replace("2026", "2031")
     Path("next.toml").write_text(text.replace("train.csv", "clips.csv"))
-    (own_data.root / "train_metadata.csv").rename(own_data.root / "clips.csv")
+    (own_data.root / "train_metadata.csv").rename(own_data.root / "train.csv")
+    assert "add --competition birdclef-2025 or birdclef-2026" in birdclef("check", "--data", own_data.root).err
+    (own_data.root / "train.csv").rename(own_data.root / "clips.csv")
     assert birdclef("check", "--data", own_data.root, "--competition", "next.toml", "--json").json["recordings"] == 24
 
 
@@ -71,6 +73,7 @@ def test_ranges_give_the_same_truth_as_rows_and_doubled_ones_merge(own_data):
     [
         ("soundscape_200.ogg,5,soon,riser1", "line 2: 'soon' is not a time"),
         ("soundscape_200.ogg,10,5,riser1", "line 2: 10 to 5 is no stretch"),
+        ("soundscape_200.ogg,0,5,Riser1", "Riser1 is no class, but riser1 is"),
         ("elsewhere.ogg,0,5,riser1", "no audio for elsewhere_5"),
     ],
 )
@@ -89,6 +92,9 @@ def test_files_that_were_trained_on_judge_nothing(birdclef, run, data, recipe_pa
     (trained,) = half.record.trained_soundscapes
     assert heir.record.trained_soundscapes == [trained]
     assert trained not in Path("half/soundscapes.csv").read_text()
+    assert birdclef("pseudo-label", "half", "--data", data.root).code == 0
+    student = gather_material(load_recipe(str(recipe_path), ["pseudo.labels=labels"]), data)
+    assert student.lessons.trained_stems == {trained}
     assert everything.record.metrics.soundscape_auc is None
     evidence = labelled_evidence([half, heir, everything], data)
     assert (list(evidence.scores), len(evidence.stems), trained in evidence.stems) == ([0, 1], 1, False)
@@ -129,7 +135,8 @@ def test_the_real_labels_of_2026(data26):
         trained, held_out = labelled.only(stems), labelled.without(stems)
         assert trained.truth[clipless].any().equals(labelled.truth[clipless].any())
         sites = [{site_and_hour(path.stem)[0] for path in part.paths} for part in (trained, held_out)]
-        assert sites[0].isdisjoint(sites[1]) if by_site else len(held_out.paths) == 20
+        assert sites[0].isdisjoint(sites[1]) == by_site
+        assert 10 <= len(held_out.paths) <= 20
 
 
 def test_2026_goes_from_train_to_a_valid_submission(birdclef, data26, recipe_path, known_costs):

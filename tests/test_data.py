@@ -54,7 +54,7 @@ def test_class_ids_stay_text_and_a_spreadsheets_file_reads_clean(own_data):
     assert (catalogue.problems, catalogue.unknown_secondary) == ([], {"gone"})
 
 
-@pytest.mark.parametrize("content", [b"", b"primary_label;filename\n", b"\xff\xfe\x00p", b"a,b\n1,2,3\n"])
+@pytest.mark.parametrize("content", [b"", b"primary_label|filename\n", b"\xff\xfe\x00p", b"a,b\n1,2,3\n"])
 def test_bad_metadata_gets_one_error_that_names_it(birdclef, own_data, content):
     (own_data.root / "train_metadata.csv").write_bytes(content)
     result = birdclef("check", "--data", own_data.root)

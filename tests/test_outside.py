@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pandas as pd
 import pytest
 import soundfile
@@ -63,6 +64,30 @@ def test_a_model_with_its_own_rate_and_window_gives_each_row_its_highest_part(bi
     np.testing.assert_allclose(table["piper1"], torch.tensor([1.0, -1.0]).sigmoid(), atol=2e-3)
 
 
+TRANSFORMS = {
+    "DFT, opset 17": (17, "shape = Constant<value_ints=[0, 250, 640, 1]>() frames = Reshape(audio, shape)"
+                      " spectrum = DFT<axis=2, onesided=1>(frames)"),
+    "DFT, opset 20, padded": (20, "shape = Constant<value_ints=[0, 250, 640, 1]>() frames = Reshape(audio, shape)"
+                      " length = Constant<value_int=1024>() spectrum = DFT<onesided=1>(frames, length)"),
+    "STFT": (17, "shape = Constant<value_ints=[0, -1, 1]>() signal = Reshape(audio, shape)"
+             " hop = Constant<value_int=640>() size = Constant<value_int=512>() window = HannWindow(size)"
+             " spectrum = STFT(signal, hop, window)"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("opset", "transform"), TRANSFORMS.values(), ids=TRANSFORMS)
+def test_fourier_transforms_agree_with_onnx_runtime(data, opset, transform):
+    """The import compares the two, here on the real and the imaginary parts of three frequencies."""
+    rest = "some = Constant<value_ints=[3, 40, 99]>() picked = Gather<axis=2>(spectrum, some)"
+    rest += " first = Constant<value_int=7>() frame = Gather<axis=1>(picked, first) scores = Flatten(frame)"
+    text = f'<ir_version: 9, opset_import: ["": {opset}]> net (float[N, 160000] audio) => (float[N, 6] scores)'
+    onnx.save(onnx.parser.parse_model(f"{text} {{ {transform} {rest} }}"), "net.onnx")
+    Path("names.txt").write_text("".join(f"{number},{name}\n" for number, name in enumerate(data.classes)))
+    Path("net.toml").write_text('model = "net.onnx"\nnames = "names.txt"\nrate_hz = 32000\nwindow_s = 5')
+    assert import_model(Path("net.toml"), data, Path("run")).record.classes == data.classes
+    assert "DFT" not in Path("run/outside.xml").read_text()
+
+
 @pytest.mark.parametrize(("window_s", "starts_s"), [(5, [65]), (2, [65, 66.5, 68]), (10, [62.5])])
 def test_parts_lie_where_they_should_also_in_a_later_piece(window_s, starts_s):
     soundfile.write("ramp.wav", np.arange(100 * RATE_HZ) / RATE_HZ / 100, RATE_HZ, "FLOAT")
@@ -118,7 +143,7 @@ def test_embeddings_are_cached_once_and_imitated(perch, data, recipe_path, monke
         ({"scores": 0, "embeddings": 1}, "has 7 lines, and the model 32 scores"),
         ({"scores": 0}, "name the same output"),
         ({"activation": "none"}, "gives logits"),
-        ({"model": "names.csv"}, "OpenVINO cannot read it"),
+        ({"model": "names.csv"}, "not an ONNX model"),
         ({"model": "missing.onnx"}, "no such file"),
     ],
 )

@@ -23,12 +23,12 @@ from kit.runtime.errors import InputError
 from kit.runtime.tiles import read_tiles
 from kit.ship.predict import predict_table
 from kit.train.augment import Augmenter
-from kit.train.loss import binary_loss
+from kit.train.loss import make_label_loss
 from kit.train.material import gather_material
 from kit.train.pipeline import train_run
 from kit.train.recipe import load_recipe
 from kit.train.samples import Samples
-from kit.train.settings import PseudoSettings
+from kit.train.settings import PseudoSettings, TrainSettings
 from kit.train.windows import sharpen, understate
 
 FIRST, SECOND = (f"unlabeled_soundscapes/soundscape_{number}.ogg" for number in (300, 301))
@@ -85,6 +85,12 @@ def test_labelling_resumes_and_appears_whole(birdclef, build, home, own_data, mo
     assert ("2 of 3 files to go" in result.err, "broken.ogg" in result.err) == (True, True)
     assert (result.json["soundscapes"], result.json["windows"]) == (2, 12)
     assert "other than labels" in birdclef(*command, "--out", own_data.root).err
+
+
+def test_a_function_whose_scores_are_no_chances_makes_no_labels(birdclef, run, data):
+    Path("logs.py").write_text("import numpy\nf = lambda scores, *rest: numpy.log(scores)")
+    Path("plan.toml").write_text(f"function = 'logs:f'\n[[members]]\nrun = {str(run.folder)!r}", encoding="utf-8")
+    assert "outside 0 to 1" in birdclef("pseudo-label", "--data", data.root).err
 
 
 def test_test_and_validation_files_never_get_in(build, home, own_data, recipe_path):
@@ -146,10 +152,12 @@ def test_the_power_the_floor_and_the_cap():
     np.testing.assert_allclose(sharpen(scores, PseudoSettings(power=1, most_sum=0.725)), scores / 2)
 
 
-@given(st.floats(0.001, 0.999), st.floats(1, 50))
-def test_a_students_best_answer_is_the_label_whatever_its_positive_weight(score, odds):
+@given(st.floats(0.001, 0.999), st.floats(1, 50), st.sampled_from(["bce", "focal"]))
+def test_a_students_best_answer_is_the_label_whatever_its_positive_weight(score, odds, loss):
+    settings = TrainSettings(positive_weight=odds, loss=loss)
     answer = torch.tensor(logit(score), requires_grad=True)
-    binary_loss(answer, torch.tensor(understate(np.float64(score), odds)), torch.ones(()), odds).backward()
+    target = torch.tensor(understate(np.float64(score), settings.positive_odds))
+    make_label_loss(settings, Path())(answer, target, torch.ones(())).backward()
     assert abs(answer.grad) < 1e-9
 
 
@@ -178,14 +186,15 @@ def test_the_rounds_stop_when_validation_does(birdclef, data, recipe_path, known
     aucs = {"round-0": 0.7, "round-1": 0.8, "round-2": 0.79}
 
     def in_process(self, command, *arguments, launcher=()):
-        precision = ["--precision", "f32"] * (command == "plan")
-        result = birdclef(command, *arguments, *precision, "--data", self.data, "--json")
+        result = birdclef(command, *arguments, "--data", self.data, "--json")
         assert result.code == 0, result.err
         return {"scores": [aucs[plan.parent.name] for plan in arguments]} if command == "compare" else result.json
 
     monkeypatch.setattr(rounds, "birdclef", in_process)
     settings = ["train.epochs=1", "train.samples_per_epoch=8"]
-    plan = rounds([str(recipe_path)], data.root, Path("work"), rounds=5, settings=settings, warm=True).run()
+    plan = rounds(
+        [str(recipe_path)], data.root, Path("work"), rounds=5, settings=settings, warm=True, precision="f32"
+    ).run()
     assert 'run = "round-1/0-tiny"' in plan.read_text()
     assert [path.name for path in sorted(Path("work").glob("round-*"))] == list(aucs)
     recipe = json.loads(Path("work/round-2/0-tiny/run.json").read_bytes())["recipe"]

@@ -4,8 +4,10 @@ import json
 import socket
 import subprocess
 import sys
+from argparse import Namespace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import timm
@@ -25,7 +27,8 @@ from kit.train.pipeline import train_run
 from kit.train.recipe import load_recipe
 from kit.train.samples import Samples
 from kit.train.settings import ModelSettings
-from kit.train.start import BACKBONE, open_start
+from kit.train.start import open_start
+from kit.train.transplant import BACKBONE, transplant
 
 BRIEF = ["train.epochs=4", "train.samples_per_epoch=16"]
 
@@ -70,7 +73,7 @@ def test_an_averaged_run_with_soundscapes_resumes_exactly_and_builds(birdclef, d
 def test_a_start_from_a_run_keeps_the_classes_that_both_have(run):
     model, before = TileModel(run.recipe.model, run.recipe.mel, 3), load_file(run.weights_paths()[0])
     fresh = model.head.classify.weight[0].clone()
-    open_start(run.folder).load_into(model, ["new", "piper1", "riser1"], 0)
+    transplant(open_start(run.folder), model, ["new", "piper1", "riser1"], 0)
     torch.testing.assert_close(
         model.head.classify.weight, torch.stack([fresh, *before["head.classify.weight"][[2, 0]]])
     )
@@ -79,8 +82,15 @@ def test_a_start_from_a_run_keeps_the_classes_that_both_have(run):
 
 def test_a_start_from_another_code_bases_checkpoint(run):
     theirs = timm.create_model("resnet10t", num_classes=900).state_dict()
-    torch.save({"epoch": 3, "state_dict": {f"module.trunk.{name}": each for name, each in theirs.items()}}, "a.ckpt")
-    open_start(Path("a.ckpt")).load_into(model := TileModel(run.recipe.model, run.recipe.mel, 3), list("abc"), 0)
+    torch.save(
+        {
+            "best": np.float64(0.9),
+            "args": Namespace(),
+            "net": {f"module.trunk.{name}": each for name, each in theirs.items()},
+        },
+        "a.ckpt",
+    )
+    transplant(open_start(Path("a.ckpt")), model := TileModel(run.recipe.model, run.recipe.mel, 3), list("abc"), 0)
     own = model.state_dict()
     assert torch.equal(own[f"{BACKBONE}layer2.0.conv1.weight"], theirs["layer2.0.conv1.weight"])
     torch.testing.assert_close(own[f"{BACKBONE}conv1.0.weight"].sum(1), theirs["conv1.0.weight"].sum(1))
@@ -89,7 +99,7 @@ def test_a_start_from_another_code_bases_checkpoint(run):
     torch.save(torch.nn.Linear(1, 1), "whole.pt")
     for name, cause in (("other.pt", "of the backbone's"), ("whole.pt", "no plain weights")):
         with pytest.raises(InputError, match=cause):
-            open_start(Path(name)).load_into(model, list("abc"), 0)
+            transplant(open_start(Path(name)), model, list("abc"), 0)
 
 
 def test_recordings_that_the_first_weights_heard_validate_nothing(run, folded_run, data, recipe_path):
@@ -112,11 +122,17 @@ def test_processes_share_each_batch(data, run):
 
 
 def test_two_processes_train_one_run(data, recipe_path):
+    """The first one, whose weights are kept, learns only from the second's gradients."""
+    Path("second.py").write_text(
+        "import os\nfrom kit.train.loss import binary_loss\n"
+        "loss = lambda *arguments: int(os.environ['RANK']) * binary_loss(*arguments, positive_weight=10)"
+    )
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", port]
     train = ["-m", "kit.cli", "train", recipe_path, "--data", data.root, "--out", "run", "--json"]
+    train += ["--set", "train.loss=second:loss"]
     done = subprocess.run([sys.executable, *map(str, launch + train)], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["soundscape_auc"] > 0.85

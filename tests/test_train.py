@@ -44,6 +44,13 @@ def test_a_killed_run_resumes_to_the_same_weights(birdclef, run, data, recipe_pa
 def test_the_seed_decides_the_weights(birdclef, data, recipe_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         birdclef("train", recipe_path, "--data", data.root, "--out", name, *BRIEF, "--set", f"train.seed={seed}")
+    for kind in ("no", "bf16"):  # in one process, as in a grid
+        assert (
+            birdclef(
+                "train", recipe_path, "--data", data.root, "--out", kind, *BRIEF, f"--set=train.mixed_precision={kind}"
+            ).code
+            == 0
+        )
     a, b, c = (open_run(Path(name)).record.weights for name in "abc")
     assert a == b != c
 

@@ -27,6 +27,7 @@ class Rounds:
     student_settings: Sequence[str] = ()
     warm: bool = False
     gpus: int = 1
+    precision: str = "auto"
 
     def birdclef(self, *arguments: object, launcher: Sequence[str] = ()) -> dict[str, Any]:
         common = ["--data", self.data, "--json", *["--competition", self.competition] * bool(self.competition)]
@@ -39,7 +40,7 @@ class Rounds:
         """A round's runs, and the plan of their plain mean. No two runs share a seed."""
         folder, before = self.out / f"round-{number}", self.out / f"round-{number - 1}"
         launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", str(self.gpus)]
-        if number:
+        if number and not (before / "labels").is_dir():
             self.birdclef("pseudo-label", before / "plan.toml", "--out", before / "labels")
         for place, (_, recipe) in enumerate(members := list(product(range(self.seeds), self.recipes))):
             settings, name = [*self.settings], f"{place}-{Path(recipe).stem}"
@@ -62,7 +63,7 @@ class Rounds:
             if after <= before:
                 break
             best = plan
-        self.birdclef("plan", best.parent, "--out", self.out / "plan.toml")
+        self.birdclef("plan", best.parent, "--precision", self.precision, "--out", self.out / "plan.toml")
         print(f"Wrote {self.out / 'plan.toml'}, from {best.parent.name}")
         return self.out / "plan.toml"
 
@@ -86,6 +87,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--out", type=Path, required=True, help="The folder for the rounds.")
     parser.add_argument("--competition", metavar="NAME|FILE")
     parser.add_argument("--set", dest="settings", action="append", metavar="KEY=VALUE", help="For every round.")
+    parser.add_argument("--precision", choices=["auto", "f32"], help="Of the last plan.")
     return parser
 
 

@@ -1,33 +1,18 @@
 """The entry point: messages to stderr, and exit codes."""
 
 import json
-import logging
 import sys
 
 from kit.cli.commands import app
 from kit.cli.output import is_first_process
+from kit.data.messages import show_messages
 from kit.runtime.errors import InputError, KitError
 
 INTERRUPTED = 130
 
 
-class ConsoleHandler(logging.Handler):
-    """Prints through the progress bars' console, so that a message lands above a bar and not across it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from kit.data.progress import console
-
-        console.print(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else None)
-
-
 def main() -> None:
-    log = logging.getLogger("kit")
-    log.handlers, log.propagate = [ConsoleHandler()], False
-    log.setLevel(logging.INFO)
-    if not is_first_process():
-        from kit.data.progress import console
-
-        console.quiet = True
+    show_messages(is_first_process())
     try:
         app(prog_name="birdclef")
     except (KitError, OSError) as error:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from kit.data.check import FolderReport
     from kit.plan.comparison import Comparison
     from kit.plan.difference import Difference
-    from kit.plan.pseudo_label import Labelled
+    from kit.plan.pseudo_label import Labelling
     from kit.ship.build import Build
     from kit.ship.dry_run import DryRun
     from kit.ship.ledger import Entry
@@ -71,7 +71,7 @@ def describe_import(run: "Run", classes: int) -> str:
     return f"Imported {run.folder}, which covers {len(run.record.classes)} of the {classes} classes{score}"
 
 
-def describe_labels(labelled: "Labelled") -> str:
+def describe_labels(labelled: "Labelling") -> str:
     recordings = f", and {labelled.recordings} recordings" * bool(labelled.recordings)
     lines = [
         f"Labelled {labelled.soundscapes} soundscapes{recordings}, for {labelled.classes} classes",

@@ -35,25 +35,17 @@ def plan(
 ) -> None:
     """Choose the members, weights and post-processing that fit the limit."""
     from kit.cli.settings import load_settings
-    from kit.plan.findings import examine
-    from kit.plan.plan import require_plan_or_nothing, write_plan
-    from kit.plan.planner import Wishes, make_plan
-    from kit.plan.report import describe_findings, write_page
-    from kit.ship.ledger import Ledger
-    from kit.ship.public import lone_scores, scored_entries
+    from kit.plan.planner import Wishes
+    from kit.plan.report import describe_findings
+    from kit.ship.planning import write_best_plan
 
     settings = load_settings(runs=runs or None, data=data, plan=out, leaderboard=leaderboard, competition=competition)
     candidates, path = settings.run_folders(), settings.plan_path
-    require_plan_or_nothing(path)
     folder = settings.data_folder()
     wishes = Wishes(budget or folder.competition.limit_s, keep_all, precision == "auto", smoothing, evidence)
-    public = lone_scores(scored_entries(Ledger(), settings.leaderboard, folder.competition.slug))
-    planned = make_plan(candidates, folder, wishes, public)
-    write_plan(planned.plan, path)
-    findings = examine(planned)
-    page = write_page(planned.plan, findings, wishes.budget_s, path)
-    text = f"{describe_findings(planned.plan, findings, wishes.budget_s)}\nWrote {path} and {page}"
-    output.show(as_json, planned.plan.model_dump() | asdict(findings) | {"page": page}, text)
+    made, findings, page = write_best_plan(candidates, folder, wishes, path, settings.leaderboard)
+    text = f"{describe_findings(made, findings, wishes.budget_s)}\nWrote {path} and {page}"
+    output.show(as_json, made.model_dump() | asdict(findings) | {"page": page}, text)
 
 
 @app.command(epilog="Example: birdclef compare plan.toml runs/a --data birdclef-2024")

@@ -98,14 +98,14 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Give each group's AUC, from the scores so far."""
-    from kit.cli.settings import require_suffix
+    from kit.cli.settings import require_picture
     from kit.data.pictures import save_figure
     from kit.probe.campaign import PLOT_FILES, open_campaign
     from kit.probe.report import describe_results, draw_results, result_values
     from kit.probe.results import read_results
     from kit.ship.ledger import Ledger
 
-    require_suffix(plot, ".png", ".svg", ".pdf")
+    require_picture(plot)
     results = read_results(open_campaign(campaign), Ledger(), leaderboard, "private" if private else "public", absent)
     save_figure(draw_results(results), plot := plot or campaign / PLOT_FILES[results.part])
     output.show(as_json, result_values(results) | {"plot": plot}, f"{describe_results(results)}\nWrote {plot}")
@@ -123,14 +123,14 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Set two builds' campaigns side by side, group by group."""
-    from kit.cli.settings import require_suffix
+    from kit.cli.settings import require_picture
     from kit.data.pictures import save_figure
     from kit.probe.campaign import open_campaign
     from kit.probe.report import change_values, describe_changes, draw_changes
     from kit.probe.results import compare_results, read_results
     from kit.ship.ledger import Ledger
 
-    require_suffix(plot, ".png", ".svg", ".pdf")
+    require_picture(plot)
     campaigns = open_campaign(before), open_campaign(after)
     old, new = (read_results(c, Ledger(), leaderboard, "private" if private else "public", absent) for c in campaigns)
     changes = compare_results(campaigns, old, new)

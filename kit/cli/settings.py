@@ -114,6 +114,10 @@ def require_suffix(out: Path | None, *suffixes: str) -> None:
         raise InputError(f"{out}: not a name for this file. End it in {' or '.join(suffixes)}.")
 
 
+def require_picture(out: Path | None) -> None:
+    require_suffix(out, ".png", ".svg", ".pdf")
+
+
 def load_settings(**given: object) -> Settings:
     """The file's values, under those of `given` that are not None."""
     stored = read_toml(Settings, SETTINGS_FILE) if SETTINGS_FILE.exists() else Settings()

@@ -28,6 +28,7 @@ def check(
     from kit.data.documents import write_text
     from kit.data.metadata import read_catalogue
     from kit.train.folder_page import folder_page
+    from kit.train.lessons import gather_lessons
     from kit.train.material import require_sources, select_recordings
     from kit.train.recipe import load_recipe
 
@@ -39,6 +40,8 @@ def check(
     catalogue = read_catalogue(folder, resolved.data.extra)
     selected, _ = select_recordings(resolved, folder, catalogue)
     report = check_folder(folder, catalogue)
+    if resolved.paths or resolved.labelled.chance:
+        gather_lessons(resolved, folder, selected)
     if html:
         write_text(html, folder_page(folder, report, catalogue.recordings, selected, resolved.geography))
     output.show(as_json, asdict(report), output.describe_folder(report) + (f"\nWrote {html}" if html else ""))
@@ -56,13 +59,13 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Draw training samples before and after each augmentation, and a soundscape's background."""
-    from kit.cli.settings import load_settings, require_suffix
+    from kit.cli.settings import load_settings, require_picture
     from kit.data.pictures import save_figure
     from kit.train.material import gather_material
     from kit.train.recipe import load_recipe
 
     settings = load_settings(recipe=recipe, data=data, competition=competition)
-    require_suffix(out, ".png", ".svg", ".pdf")
+    require_picture(out)
     material = gather_material(load_recipe(settings.recipe, overrides or []), settings.data_folder())
     from kit.train.preview import draw_preview
 

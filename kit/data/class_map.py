@@ -4,9 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from kit.data.extra import binomial, scientific_names
+from kit.data.extra import binomial, read_metadata, scientific_names
 from kit.data.folder import DataFolder
-from kit.data.tables import read_table
 
 
 def map_classes(
@@ -19,11 +18,12 @@ def map_classes(
         if " " in (species := _species(name)):
             by_name[species] += [output] * (species != name)
             of_genus[species.split()[0]].append(output)
-    metadata = read_table(data.root / data.competition.layout.metadata, ["primary_label"])
+    metadata = read_metadata(data.root / data.competition.layout.metadata, ["primary_label"])
     known, outputs = scientific_names(data.root, metadata), {}
     for code in data.classes:
         own = _species(synonyms.get(code) or known.get(code, ""))
-        outputs[code] = by_name[synonyms.get(code, code)] or by_name[own] or of_genus[own.partition(" ")[0]] * by_genus
+        relatives = of_genus[own.partition(" ")[0]] if by_genus and code not in synonyms else []
+        outputs[code] = by_name[synonyms.get(code, code)] or by_name[own] or relatives
     return {code: found for code, found in outputs.items() if found}
 
 

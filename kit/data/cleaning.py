@@ -9,9 +9,10 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
+from kit.data.cells import as_amount, as_seconds, is_blank
 from kit.data.metadata import Catalogue
 from kit.data.recording import Recording, Span
-from kit.data.tables import as_seconds, read_table
+from kit.data.tables import read_table
 from kit.runtime.audio import MAX_AUDIO_HOURS, RATE_HZ
 from kit.runtime.errors import InputError
 
@@ -32,7 +33,7 @@ def cleaned_recordings(catalogue: Catalogue, path: Path | None) -> list[Recordin
 
 
 def read_rules(path: Path, catalogue: Catalogue) -> dict[str, list[Span]]:
-    table = read_table(path, COLUMNS[:2])
+    table = read_table(path, COLUMNS[:2], COLUMNS[2:])
     mistaken = [name for name in table.columns if TIME_NAME.search(name) and name not in COLUMNS]
     if mistaken and not set(COLUMNS) <= set(table.columns):  # or a range of weight 0 would drop its whole recording
         raise InputError(
@@ -56,16 +57,13 @@ def read_rules(path: Path, catalogue: Catalogue) -> dict[str, list[Span]]:
 
 
 def _weight(text: str, where: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
+    if 0 <= (weight := as_amount(text, where)) < math.inf:
+        return weight
     raise InputError(f"{where}: weight is {text!r}. Put a number of 0 or more there; 0 leaves the audio out.")
 
 
 def _sample(time: str, default: int, where: str) -> int:
-    return round(RATE_HZ * as_seconds(time, where)) if time else default
+    return default if is_blank(time) else round(RATE_HZ * as_seconds(time, where))
 
 
 def apply_rules(recording: Recording, rules: Sequence[Span]) -> Recording | None:

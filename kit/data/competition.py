@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from kit.data.documents import Document, read_toml
-from kit.data.resources import find_toml
+from kit.data.resources import SHIPPED, find_toml
 
 DEFAULT_COMPETITION = "birdclef-2024"
 
@@ -56,3 +56,7 @@ class Competition(Document):
 
 def load_competition(name_or_path: str = DEFAULT_COMPETITION) -> Competition:
     return read_toml(Competition, find_toml(name_or_path, "datasets_meta"))
+
+
+def shipped_competitions() -> list[Competition]:
+    return [read_toml(Competition, path) for path in sorted((SHIPPED / "datasets_meta").glob("*.toml"))]

@@ -3,27 +3,34 @@
 import json
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from kit.data.cells import listed_labels
 from kit.data.documents import read_values
 from kit.data.folder import DataFolder
-from kit.data.tables import listed_labels, read_table
+from kit.data.tables import read_table
 from kit.runtime.audio import list_audio
 from kit.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
+TEXT_COLUMNS = ["filename", "primary_label", "secondary_labels", "author", "url", "date"]
+NUMBER_COLUMNS = ["latitude", "longitude", "rating"]
 BIRDCLEF_TABLES = ("train_metadata.csv", "train.csv")
 BIRDCLEF_AUDIO = ("train_audio", "train_short_audio")
 TAXONOMIES = {"taxonomy.csv": ("primary_label", "scientific_name"), "eBird_Taxonomy*.csv": ("SPECIES_CODE", "SCI_NAME")}
 XENO_CANTO_TABLE = "metadata.csv"
 XENO_CANTO_COLUMNS = ["id", "gen", "sp", "also", "rec", "lat", "lon", "lng", "q", "file-name"]
 QUALITY_RATINGS = {"A": "5", "B": "4", "C": "3", "D": "2", "E": "1"}
+
+
+def read_metadata(path: Path, required: Sequence[str] = ("primary_label", "filename")) -> pd.DataFrame:
+    return read_table(path, required, [*TEXT_COLUMNS, *NUMBER_COLUMNS, "scientific_name"])
 
 
 def binomial(name: str) -> str:
@@ -65,7 +72,7 @@ def audio_names(audio: Path, table: pd.DataFrame) -> list[str]:
 
 
 def _read_birdclef(path: Path, classes: Mapping[str, str]) -> pd.DataFrame:
-    table, folder = read_table(path, ["primary_label", "filename"]), path.parent
+    table, folder = read_metadata(path), path.parent
     names = scientific_names(folder, table)
     audio = next((folder / name for name in BIRDCLEF_AUDIO if (folder / name).is_dir()), folder / BIRDCLEF_AUDIO[0])
 
@@ -122,7 +129,7 @@ def _read_xeno_canto(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
 
 def _xeno_canto_records(folder: Path) -> pd.DataFrame:
     if (folder / XENO_CANTO_TABLE).is_file():
-        return read_table(folder / XENO_CANTO_TABLE, ["id", "gen", "sp"])
+        return read_table(folder / XENO_CANTO_TABLE, ["id", "gen", "sp"], XENO_CANTO_COLUMNS)
     pages = (read_values(path, json.loads) for path in sorted(folder.rglob("[!.]*.json")))
     lists = (page.get("recordings") for page in pages if isinstance(page, dict))
     if records := [record for found in lists if isinstance(found, list) for record in found]:

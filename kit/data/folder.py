@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from kit.data.cells import plain
 from kit.data.competition import Competition
 from kit.data.soundscapes import LabelledSoundscapes, read_row_labels
-from kit.data.tables import read_table
+from kit.data.tables import find_header, read_table
 from kit.runtime.agreement import evenly_spaced, split_audio
 from kit.runtime.audio import count_samples, count_windows, has_sound, list_audio
 from kit.runtime.birds import undated
@@ -52,7 +53,9 @@ class DataFolder:
             if not (classes := sorted(set(metadata["primary_label"]) - {""})):
                 raise InputError(f"{path}: no rows. Add one for each recording.")
             return classes
-        classes = list(read_table(self.sample_path, ["row_id"]).columns.drop("row_id"))
+        classes = [
+            name for name in find_header(self.sample_path, ["row_id"], ["birds"]).names if name not in ("", "row_id")
+        ]
         if classes == ["birds"]:
             raise InputError(f"{self.sample_path}: its rows name birds, as in 2021. Use --competition birdclef-2021.")
         if not classes:
@@ -119,6 +122,10 @@ class DataFolder:
             dated = {undated(path.stem): path.stem for path in list_audio(folder)}
             labels.index = labels.index.map(lambda row: dated.get(stem := row_stem(row), stem) + row[len(stem) :])
         heard = pd.get_dummies(labels, dtype=int).groupby("row_id", sort=False).max()
+        spellings = {plain(name): name for name in self.classes}
+        for label in heard.columns.difference(self.classes):
+            if meant := spellings.get(plain(label)):
+                raise InputError(f"{labels_path}: {label} is no class, but {meant} is. Spell it so.")
         stems = {row_stem(row) for row in heard.index}
         paths = [path for path in list_audio(folder) if path.stem in stems]
         rows = {row for path in paths for row in row_ids(path, count_windows(count_samples(path)))}

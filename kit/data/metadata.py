@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from kit.data.extra import audio_names, class_names, read_extra_table
+from kit.data.cells import as_number, is_blank, listed_labels
+from kit.data.competition import shipped_competitions
+from kit.data.extra import NUMBER_COLUMNS, TEXT_COLUMNS, audio_names, class_names, read_extra_table, read_metadata
 from kit.data.folder import DataFolder
 from kit.data.progress import track
 from kit.data.recording import Recording
-from kit.data.tables import listed_labels, read_table
 from kit.runtime.audio import UnreadableAudio, count_samples
+from kit.runtime.errors import InputError
 
-TEXT_COLUMNS = ["filename", "primary_label", "secondary_labels", "author", "url", "date"]
-NUMBER_COLUMNS = ["latitude", "longitude", "rating"]
 ARCHIVE_ID = re.compile(r"(?:^|[/\\])(XC|iNat|CSA)(\d+)[^/\\]*$", re.IGNORECASE)
 YEAR_AND_MONTH = re.compile(r"(\d{4})[-/.](\d\d?)\b")
 XENO_CANTO_URL = re.compile(r"xeno-canto\.org/(\d+)")
@@ -36,7 +36,11 @@ def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
     """The competition's recordings, then those of its classes in each `extra` folder."""
     layout = data.competition.layout
     path = data.root / layout.metadata
-    table = read_table(path, ["primary_label", "filename"])
+    if not path.exists() and (
+        others := [c.slug for c in shipped_competitions() if (data.root / c.layout.metadata).exists()]
+    ):
+        raise InputError(f"{path}: no such file. For this folder's layout, add --competition {' or '.join(others)}.")
+    table = read_metadata(path)
     names = class_names(data, table) if extra else {}
     extras = [(folder, read_extra_table(folder, names)) for folder in dict.fromkeys(extra)]
     catalogue = Catalogue(Counter(table["primary_label"]))
@@ -55,7 +59,15 @@ def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
 def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: DataFolder, is_extra: bool) -> None:
     classes, added = set(data.classes), set()
     rows = table.reindex(columns=["path", *TEXT_COLUMNS, *NUMBER_COLUMNS], fill_value="")
-    rows[NUMBER_COLUMNS] = rows[NUMBER_COLUMNS].apply(pd.to_numeric, errors="coerce")  # real tables hold "None"
+    texts = rows[[*NUMBER_COLUMNS, "date"]].fillna("")
+    rows[NUMBER_COLUMNS] = texts[NUMBER_COLUMNS].map(as_number).astype(float)
+    for name, cells in texts.items():
+        is_read = cells.map(YEAR_AND_MONTH.match).astype(bool) if name == "date" else rows[str(name)].notna()
+        if (odd := cells[~is_read & ~cells.map(is_blank).astype(bool)]).size:
+            catalogue.notes.append(
+                f"{source}, line {odd.index[0]}: {name} is {odd.iloc[0]!r}, which counts as unknown ({odd.size} rows). "
+                f"Write it like {'2024-01-31' if name == 'date' else '4.5'}."
+            )
     catalogue.filenames |= set(rows["filename"])
     for row in track(list(rows.itertuples(name=None)), "Reading headers"):
         line, path, filename, primary, secondary_text, author, url, date, latitude, longitude, rating = row
@@ -75,7 +87,7 @@ def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: Dat
             continue
         added.add(filename)
         others = set(listed_labels(secondary_text)) - {primary}
-        catalogue.unknown_secondary |= others - classes
+        catalogue.unknown_secondary |= {name for name in others - classes if not is_blank(name)}
         recording = Recording(
             *(filename, path, primary, tuple(sorted(others & classes)), author, samples),
             place=(latitude, longitude) if abs(latitude) <= 90 and abs(longitude) <= 360 else None,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kit.data.row_f1 import read_birds, row_f1
-from kit.data.tables import as_numbers, read_numbers, read_table
+from kit.data.tables import read_numbers
 from kit.runtime.errors import InputError
 
 SOLUTION_FILE = "solution.csv"
@@ -41,7 +41,7 @@ def padded_cmap(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
 
 
 def read_truth(path: Path) -> pd.DataFrame:
-    truth = as_numbers(read_table(path, ["row_id"]).drop(columns="Usage", errors="ignore"), "row_id", path)
+    truth = read_numbers(path, "row_id", ignored=["Usage"])
     if not np.isin(truth, (0, 1)).all():
         raise InputError(f"{path}: a solution holds only 0 and 1. Give the predictions first, then the solution.")
     return truth

@@ -18,7 +18,7 @@ def is_callable_name(text: str) -> bool:
 
 
 def _require_callable_name(text: str) -> str:
-    if not is_callable_name(text) or module_of(text).endswith(".py"):
+    if not is_callable_name(text):
         raise ValueError(f"{text!r} is not module:callable. For a function `idea` in ideas.py, write ideas:idea")
     return text
 
@@ -36,6 +36,8 @@ def module_file(name: str) -> str:
 
 def source_path(name: str, folder: Path = Path()) -> Path:
     """The module's file: in `folder`, or else an installed one."""
+    if module_of(name).endswith(".py"):
+        raise InputError(f"{name}: names a file. For a function `idea` in ideas.py, write ideas:idea.")
     if (path := folder / module_file(name)).is_file():
         return path
     with blamed_on(name):

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from kit.data.cells import as_seconds
 from kit.data.documents import fingerprint
-from kit.data.tables import as_seconds, read_table
+from kit.data.tables import find_header, read_table
 from kit.runtime.audio import AUDIO_SUFFIXES, MAX_AUDIO_HOURS, WINDOW_S
 from kit.runtime.errors import InputError
 from kit.runtime.priors import site_and_hour
@@ -33,8 +34,11 @@ class LabelledSoundscapes:
 
 def read_row_labels(path: Path) -> "pd.Series[str]":
     """A label for each row id, which repeats where a window has several."""
-    if "filename" not in (table := read_table(path, [])) or "birds" in table:
-        return read_table(path, ["row_id", "birds"]).set_index("row_id")["birds"].str.split().explode()
+    if (
+        "filename" not in (names := find_header(path, [], [*RANGE_COLUMNS, "row_id", "birds"]).names)
+        or "birds" in names
+    ):
+        return read_table(path, ["row_id", "birds"]).set_index("row_id")["birds"].str.findall(r"[^\s;,]+").explode()
     rows = []
     for line, name, start, end, labels in read_table(path, RANGE_COLUMNS)[RANGE_COLUMNS].itertuples(name=None):
         start_s, end_s = (as_seconds(time, f"{path}, line {line}") for time in (start, end))
@@ -62,10 +66,16 @@ def training_stems(
             'S05_20250227_010002 does. Rename it, or split by "file".'
         )
     needed_fc = heard_fc.loc[:, heard_fc.columns.isin(list(clipless)) & heard_fc.any()]
-    is_held_f, wanted = group_f.isin([]), held_out * len(group_f)
-    for group in sorted(set(group_f), key=fingerprint) if held_out else []:
-        more_f = is_held_f | (group_f == group)
-        is_nearer = abs(more_f.sum() - wanted) < abs(is_held_f.sum() - wanted) or not is_held_f.any()
-        if is_nearer and not more_f.all() and needed_fc[~more_f].any().all():
-            is_held_f = more_f
-    return set(heard_fc.index[~is_held_f])
+
+    def error(groups: list[str]) -> float:
+        """In files, if these groups are held out."""
+        is_held_f = group_f.isin(groups)
+        is_allowed = not is_held_f.all() and needed_fc[~is_held_f].any().all()
+        return abs(is_held_f.sum() - held_out * len(group_f)) if is_allowed else math.inf
+
+    groups, held = sorted(set(group_f), key=fingerprint), list[str]()
+    for group in groups:
+        held = min(held, [*held, group], key=error)
+    if held_out and not held and error(nearest := min(([group] for group in groups), key=error)) < math.inf:
+        held = nearest
+    return set(heard_fc.index[~group_f.isin(held)])

@@ -12,7 +12,7 @@ def read_taxa(data: DataFolder) -> dict[str, list[str]]:
     taxa: dict[str, list[str]] = {}
     for pattern, (code, taxon) in TAXON_COLUMNS.items():
         for path in sorted(data.root.glob(pattern))[-1:]:
-            table = read_table(path, [code]).reindex(columns=[code, taxon], fill_value="")
+            table = read_table(path, [code], [taxon]).reindex(columns=[code, taxon], fill_value="")
             taxon_of = dict(zip(table[code], table[taxon], strict=True))
             for name in filter(taxon_of.get, data.classes):
                 taxa.setdefault(taxon_of[name], []).append(name)

@@ -16,7 +16,7 @@ from kit.runtime.files import replacing
 
 log = logging.getLogger(__name__)
 
-HEARING_SOURCES = ("runtime/mel.py", "runtime/outside.py", "runtime/tiles.py", "runtime/waves.py")
+SOURCES = [f"runtime/{name}.py" for name in ("blend", "ensemble", "mel", "outside", "post", "tiles", "waves")]
 
 
 def cached_windows(
@@ -27,7 +27,7 @@ def cached_windows(
     description: str,
 ) -> dict[Path, Path]:
     """For each readable file, a .npy file of half floats. `key` stands for the members and for `reduce`."""
-    folder = cache_folder() / "windows" / fingerprint(key, source_hashes(*HEARING_SOURCES))
+    folder = cache_folder() / "windows" / fingerprint(key, source_hashes(*SOURCES))
     stored = {path: folder / f"{fingerprint(file_stamp(path))}.npy" for path in paths if path.is_file()}
     with exclusively(f"scoring windows for {folder.name}"):
         if missing := [path for path, kept in stored.items() if not kept.is_file()]:

@@ -1,5 +1,6 @@
 """The card that describes an outside model: a TOML file that the user writes."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -27,8 +28,12 @@ class Card(Document):
         return WaveSpec(self.rate_hz, self.window_s)
 
     def read_names(self) -> list[str]:
+        """Without a first column that counts the lines."""
         lines = read_values(self.names, lambda text: {"lines": text.strip().splitlines()})["lines"]
-        return [line.strip() for line in lines]
+        return [
+            re.sub(rf"^({place - 1}|{place}|{place + 1})[,;\t](?=\D)", "", line).strip()
+            for place, line in enumerate(lines)
+        ]
 
 
 def read_card(path: Path) -> Card:

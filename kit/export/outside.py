@@ -20,7 +20,7 @@ from kit.runtime.audio import Floats
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
 from kit.runtime.network import CARD_FILE, Graph, import_openvino
-from kit.runtime.outside import OUTSIDE_FILE, OutsideNetwork
+from kit.runtime.outside import EMBEDDINGS, OUTSIDE_FILE, OutsideNetwork
 from kit.runtime.rows import score_alone, write_table
 from kit.runtime.tiles import read_tiles
 from kit.train.run import RUN_FILE, SOUNDSCAPES_FILE, Metrics, Outside, Run, RunRecord, open_run
@@ -64,16 +64,20 @@ def import_model(card_path: Path, data: DataFolder, out: Path) -> Run:
     return open_run(out)
 
 
-def _try_out(card: Card, graph: Graph, reference: Reference | None, data: DataFolder) -> Floats:
+def _try_out(card: Card, graph: Graph, reference: Reference, data: DataFolder) -> Floats:
     """Its outputs (n, o) for a little real audio, once they are known to suit the card."""
     parts = [read_tiles(path, card.wave, 1)[0, 0] for path in data.other_audio(CHECKED_FILES)]
     outputs_no = np.array([graph(np.resize(part_t, graph.shape))[0].ravel() for part_t in parts])
     if not np.isfinite(outputs_no).all():
         raise InputError(f"{card.model}: gives scores that are not numbers. It must take audio between -1 and 1.")
-    if reference and not np.allclose(outputs_no, list(map(reference, parts)), rtol=TOLERANCE, atol=TOLERANCE):
+    expected_no = np.array(list(map(reference, parts)))
+    if expected_no.shape != outputs_no.shape or not np.allclose(outputs_no, expected_no, TOLERANCE, TOLERANCE):
         raise KitError(
-            f"{card.model}: OpenVINO's scores differ from torch's. Remove any branch that hangs on the audio."
+            f"{card.model}: OpenVINO's scores differ from the original's. Remove any branch that hangs on the audio, "
+            "and any complex or inverse Fourier transform."
         )
+    if card.embeddings is not None:
+        log.info("Its embeddings have %d numbers", graph(np.resize(parts[0], graph.shape), EMBEDDINGS)[0].size)
     if (is_bounded := bool(((outputs_no >= 0) & (outputs_no <= 1)).all())) != (card.activation == "none"):
         kind, fix = ("probabilities", '"none"') if is_bounded else ("logits", '"sigmoid" or "softmax"')
         raise InputError(f"{card.model}: gives {kind}. Set the card's activation to {fix}.")
@@ -94,6 +98,11 @@ def _map_outputs(card: Card, names: list[str], outputs_no: Floats, data: DataFol
         )
     if unused := [name for code, name in card.synonyms.items() if code not in outputs]:
         raise InputError(f"{card.names}: has no {unused[0]}, which the card gives as a synonym. Correct its spelling.")
+    pairs = [f"{code} is output {own[0]} ({names[own[0] - size]})" for code, own in outputs.items()]
+    heading = f"Line 1, {names[0]!r}, is taken for {'a heading' if len(names) > size else 'output 0'}"
+    log.info("%s; %s", heading, ", ".join(dict.fromkeys([pairs[0], pairs[-1]])))
+    if guessed := sorted(outputs.keys() - map_classes(names[-size:], data, card.synonyms, False).keys()):
+        log.info("Covered only by their genus: %s", ", ".join(guessed))
     if missing := [name for name in data.classes if name not in outputs]:
         shown = ", ".join(missing[:UNCOVERED_SHOWN]) + " and more" * (len(missing) > UNCOVERED_SHOWN)
         log.info("It has no output for %s. The card's synonyms and by_genus can cover more.", shown)

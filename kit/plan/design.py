@@ -20,6 +20,7 @@ class Candidate:
     has_trees: bool = False
     chose_on_soundscapes: bool = False  # its epochs, or its trees' rounds
     is_outside: bool = False
+    has_teacher: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def as_candidates(runs: Sequence[Run], classes: Sequence[str]) -> list[Candidate
             has_trees=bool(run.record.trees),
             chose_on_soundscapes=bool(run.record.trees) or (not run.record.outside and run.recipe.train.best_epoch),
             is_outside=bool(run.record.outside),
+            has_teacher=not run.record.outside and bool(run.recipe.pseudo.labels or run.recipe.distill.labels),
         )
         for run in runs
     ]

@@ -40,6 +40,8 @@ def compare_ensembles(paths: Sequence[Path], data: DataFolder, kind: EvidenceKin
     notes = _caveats(plans, trial.evidence)
     if unjudged := [each.name for number, each in enumerate(trial.candidates) if number not in trial.evidence.scores]:
         notes.append(f"Left out, since they trained on that audio: {', '.join(unjudged)}.")
+    if trial.evidence.kind != "soundscapes" and any(each.has_teacher for each in trial.candidates):
+        notes.append("A student scores too well here, since its teacher has heard these recordings.")
     if all(path.is_dir() for path in paths) and len({each.setting for each in trial.candidates}) > 1:
         notes.append("This compares two runs. To tell their settings apart from their seeds, use `birdclef grid`.")
     return _difference(str(trial.evidence), trial.whole, trial.aucs(designs, trial.whole), notes)
@@ -50,6 +52,10 @@ def _try_ensembles(
 ) -> tuple[Trial, list[Design], list[Plan]]:
     """On the classes that they all know."""
     sides = [_open_ensemble(path, data) for path in paths]
+    posts = [
+        Post() if path.is_dir() else resolve_post(plan, data, path)
+        for path, (plan, _) in zip(paths, sides, strict=True)
+    ]
     runs = open_runs([run.folder for _, own in sides for run in own])
     if not (evidence := gather_evidence(runs, data, kind)):
         raise InputError(
@@ -67,9 +73,9 @@ def _try_ensembles(
                 Seat(numbers[member.run.resolve()], member.weight, shifted=member.shifted, rescored=member.rescored)
                 for member in plan.members
             ),
-            Post() if path.is_dir() else resolve_post(plan, data, path),
+            post,
         )
-        for path, (plan, _) in zip(paths, sides, strict=True)
+        for post, (plan, _) in zip(posts, sides, strict=True)
     ]
     shared_c = np.all([np.any([candidates[n].known_c for n in design.numbers], axis=0) for design in designs], axis=0)
     if not (evidence := replace(evidence, truth_wc=evidence.truth_wc & shared_c)).scored_classes:
@@ -109,8 +115,7 @@ def _open_ensemble(path: Path, data: DataFolder) -> tuple[Plan, list[Run]]:
         run = open_run(path)
         require_classes([run], [name for name in data.classes if name in run.record.classes] or data.classes)
         return Plan(members=[PlanMember(run=path)]), [run]
-    resolve_post(plan := read_plan(path), data, path)
-    return plan, open_members(plan, data.classes, path)
+    return (plan := read_plan(path)), open_members(plan, data.classes, path)
 
 
 def _caveats(plans: Sequence[Plan], evidence: Evidence) -> list[str]:

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from kit.data.documents import Document, read_toml, validate
 from kit.data.resources import find_toml
 from kit.runtime.errors import InputError
-from kit.train.recipe import Recipe, changed_recipe, parse_override
+from kit.train.recipe import Recipe, as_change, changed_recipe, parse_override
 
 Metric = Literal["soundscape_auc", "out_of_fold_auc", "out_of_fold_accuracy"]
 Changes = dict[str, Any]  # by SECTION.KEY
@@ -84,14 +84,9 @@ def load_grid(name_or_path: str, overrides: Sequence[str] = (), seeds: int | Non
         title = ", ".join(filter(None, [name, *(f"{key}={value}" for key, value in varied.items())])) or file.recipe
         settings, source = common | own | varied, f"{path}, case {title}"
         after = validate(AfterTraining, {"smoothing": settings.pop(SMOOTHING_KEY, 0)}, source)
-        first = changed_recipe(recipe_path, map(_nested, settings.items()), source)
+        first = changed_recipe(recipe_path, map(as_change, settings.items()), source)
         trainings = (first.train.model_copy(update={"seed": first.train.seed + seed}) for seed in range(seeds))
         cases.append(Case(title, [first.model_copy(update={"train": train}) for train in trainings], after.smoothing))
     if len({case.name for case in cases}) < len(cases):
         raise InputError(f"{path}: two cases have the same name or values. Rename or remove one.")
     return Grid(cases, file.metric)
-
-
-def _nested(setting: tuple[str, Any]) -> dict[str, Any]:
-    section, dot, key = setting[0].partition(".")
-    return {section: {key: setting[1]} if dot else setting[1]}

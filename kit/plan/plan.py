@@ -8,7 +8,7 @@ from typing import Literal
 import tomli_w
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from kit.data.documents import Artefact, Document, fingerprint, read_toml, write_text
+from kit.data.documents import Artefact, Document, fingerprint, read_values, validate, write_text
 from kit.export.models import Precision
 from kit.plan.post import Post
 from kit.runtime.errors import InputError
@@ -55,7 +55,11 @@ class Plan(Artefact, Post):
 
 def read_plan(path: Path) -> Plan:
     """The plan, with the runs' paths starting from the working directory."""
-    plan = read_toml(Plan, path)
+    entries = (values := read_values(path)).get("members")
+    for key in Post.model_fields if isinstance(entries, list) else ():
+        if any(isinstance(entry, dict) and key in entry for entry in entries or ()):
+            raise InputError(f"{path}: {key} is for the whole plan. Move it above the first [[members]].")
+    plan = validate(Plan, values, path)
     members = [member.model_copy(update={"run": path.parent / member.run}) for member in plan.members]
     return plan.model_copy(update={"members": members})
 

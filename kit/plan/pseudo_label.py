@@ -12,7 +12,7 @@ from kit.data.folder import DataFolder
 from kit.data.metadata import read_catalogue
 from kit.data.soft_labels import require_labels_or_nothing, write_labels
 from kit.data.window_cache import cached_windows
-from kit.export.models import export_run
+from kit.export.models import export_run, model_keys
 from kit.plan.plan import Plan, PlanMember, open_members, read_plan
 from kit.plan.post import resolve_post
 from kit.runtime.audio import Floats
@@ -26,7 +26,7 @@ from kit.train.run import Run, open_runs
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Labelling:
     labels: Path
     soundscapes: int
     recordings: int
@@ -35,7 +35,7 @@ class Labelled:
     classes: int
 
 
-def pseudo_label(teacher: Path, data: DataFolder, out: Path, with_recordings: bool = False) -> Labelled:
+def pseudo_label(teacher: Path, data: DataFolder, out: Path, with_recordings: bool = False) -> Labelling:
     """`teacher` is a plan, a run or a folder of runs. It need not know every class."""
     require_labels_or_nothing(out)
     plan = (
@@ -45,11 +45,9 @@ def pseudo_label(teacher: Path, data: DataFolder, out: Path, with_recordings: bo
     )
     runs = open_members(plan, data.classes, teacher, every_class=False)
     classes = [name for name in data.classes if any(name in run.record.classes for run in runs)]
-    # Ranks are no chances, and thresholds belong to a submission.
-    changes = {
-        "blend": "probability" if plan.blend == "rank" else plan.blend,
-        "threshold": 0 if data.competition.names_birds else None,
-    }
+    # Ranks are no chances, and a prior would pass the validation's labels on.
+    changes: dict[str, object] = {"blend": "probability" if plan.blend == "rank" else plan.blend, "prior": 0}
+    changes["threshold"] = 0 if data.competition.names_birds else None
     post = resolve_post(plan.model_copy(update=changes), data, teacher)
     soundscapes = data.unlabelled_soundscapes()
     recordings = [recording.path for recording in read_catalogue(data).recordings] if with_recordings else []
@@ -63,19 +61,26 @@ def pseudo_label(teacher: Path, data: DataFolder, out: Path, with_recordings: bo
     processing = post.processing()
 
     def logits(file: FileScores) -> Floats:
-        return finite_logit(score_table([file], members(), classes, processing).to_numpy())
+        scores_wc = score_table([file], members(), classes, processing).to_numpy()
+        if not 0 <= scores_wc.min() <= scores_wc.max() <= 1:
+            raise InputError(f"{teacher}: {plan.function} gives scores outside 0 to 1, which are no labels. Remove it.")
+        return finite_logit(scores_wc)
 
-    seats = [(run.id, entry.weight, entry.folds, entry.shifted) for entry, run in zip(plan.members, runs, strict=True)]
+    seats = [
+        (model_keys(run, data, "f32"), entry.weight, entry.folds, entry.shifted)
+        for entry, run in zip(plan.members, runs, strict=True)
+    ]
     stored = cached_windows(
         (seats, post.post_values(), classes), soundscapes + recordings, members, logits, "Labelling"
     )
     if not stored:
         raise InputError(f"{data.root}: none of its files could be labelled. Run `birdclef check` on it.")
     labels = {data.name_of(path): np.load(kept) for path, kept in stored.items()}
-    write_labels(out, labels, classes, [run.folder.resolve().name for run in runs])
+    heard = {stem for run in runs for stem in run.record.trained_soundscapes}
+    write_labels(out, labels, classes, [run.folder.resolve().name for run in runs], heard)
     tops = [labels[data.name_of(path)].max(axis=1) for path in soundscapes if path in stored]
     confident = sum(int((top_w > 0).sum()) for top_w in tops)
-    return Labelled(out, len(tops), len(labels) - len(tops), sum(map(len, tops)), confident, len(classes))
+    return Labelling(out, len(tops), len(labels) - len(tops), sum(map(len, tops)), confident, len(classes))
 
 
 def gpu() -> str | None:

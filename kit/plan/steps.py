@@ -57,7 +57,7 @@ def list_steps(
     if any(candidate.has_trees for candidate in trial.candidates):
         yield Step("trees", lambda now: [with_trees(trial.candidates, now)], joined)
     yield Step("weights", partial(reweighted, model), tries=FITTED_TRIES)
-    yield Step("blend", reblended)
+    yield Step("blend", partial(reblended, trial))
     if smoothing:
         yield Step("smoothing", partial(varied, [{"smoothing": kernel} for kernel in KERNELS]), joined)
         for taxon in [] if joined else minor_taxa(trial, sample):
@@ -101,7 +101,9 @@ def varied(changes: Sequence[dict[str, Any]], now: Design) -> list[Design]:
     return [replace(now, post=Post(**now.post.post_settings() | change)) for change in changes]
 
 
-def reblended(now: Design) -> list[Design]:
+def reblended(trial: Trial, now: Design) -> list[Design]:
+    if any(trial.candidates[number].is_outside and number not in trial.evidence.scores for number in now.numbers):
+        return []  # what suits the others says nothing of its scale
     return varied([{"blend": kind} for kind in BLENDS if kind != now.post.blend and len(now.seats) > 1], now)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from kit.data.cells import as_number, plain
 from kit.data.folder import DataFolder
 from kit.data.geography import distances_km
 from kit.data.tables import read_table
@@ -47,7 +48,7 @@ def make_groups(by: str, build: Build, data: DataFolder, edges: Sequence[float] 
 def read_groups(path: Path, classes: Sequence[str]) -> Groups:
     if not path.exists():
         raise InputError(f"{path}: no such file. Give --groups a CSV, or one of: {', '.join(MEASURES)}, taxon.")
-    table, groups = read_table(path, ["species", "group"]), Groups()
+    table, groups, spellings = read_table(path, ["species", "group"]), Groups(), dict[str, str]()
     for line, species, group, is_repeat in (
         table[["species", "group"]].assign(r=table.duplicated("species")).itertuples()
     ):
@@ -55,6 +56,8 @@ def read_groups(path: Path, classes: Sequence[str]) -> Groups:
             raise InputError(f"{path}, line {line}: {species!r} is not a class. Use the sample submission's codes.")
         if is_repeat:
             raise InputError(f"{path}, line {line}: {species} is listed twice. Remove one of its rows.")
+        if (first := spellings.setdefault(plain(group), group)) != group:
+            raise InputError(f"{path}, line {line}: {group!r} looks like the group {first!r}. Spell them alike.")
         if group:
             groups.setdefault(group, []).append(species)
     return groups
@@ -93,9 +96,7 @@ def _measure(by: str, build: Build, data: DataFolder) -> "pd.Series[float]":
         return table["primary_label"].value_counts().reindex(data.classes, fill_value=0).astype(float)
     if not (region := data.competition.region):
         raise InputError(f"--groups {by}: the competition has no region. Give --competition a file that has one.")
-    distances = pd.Series(
-        distances_km(table[needed].apply(pd.to_numeric, errors="coerce"), region), table["primary_label"]
-    )
+    distances = pd.Series(distances_km(table[needed].map(as_number), region), table["primary_label"])
     if by == "distance":
         return distances.groupby(level=0).median()
     return (distances <= NEAR_KM).groupby(level=0).sum().reindex(data.classes, fill_value=0).astype(float)

@@ -9,6 +9,7 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from kit.runtime.containers import CONTAINER_SUFFIXES, ContainerAudio, open_container
 from kit.runtime.errors import InputError
 
 Floats = NDArray[np.float32]
@@ -16,7 +17,7 @@ Floats = NDArray[np.float32]
 RATE_HZ = 32_000
 WINDOW_S = 5
 WINDOW_SAMPLES = RATE_HZ * WINDOW_S
-AUDIO_SUFFIXES = {".flac", ".mp3", ".ogg", ".opus", ".wav"}
+AUDIO_SUFFIXES = {".flac", ".mp3", ".ogg", ".opus", ".wav", *CONTAINER_SUFFIXES}
 BLOCK_SAMPLES = 1 << 20
 MAX_AUDIO_HOURS = 24
 
@@ -35,14 +36,16 @@ def list_audio(folder: Path, nested: bool = False) -> list[Path]:
 
 
 @contextmanager
-def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
+def open_audio(path: Path) -> Iterator[soundfile.SoundFile | ContainerAudio]:
     if not path.is_file():
         raise UnreadableAudio(path, "no such file")
     try:
-        with soundfile.SoundFile(path) as file:
+        with (open_container if path.suffix.lower() in CONTAINER_SUFFIXES else soundfile.SoundFile)(path) as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise UnreadableAudio(path, error.error_string.rstrip(".")) from error
+    except (ValueError, OSError) as error:
+        raise UnreadableAudio(path, str(error)) from error
 
 
 def count_samples(path: Path) -> int:

@@ -13,6 +13,7 @@ import psutil
 
 from kit.data.documents import write_text
 from kit.data.folder import DataFolder
+from kit.data.tables import read_table
 from kit.plan.machine import start_capped_python
 from kit.runtime.errors import KitError
 from kit.runtime.files import replacing
@@ -72,7 +73,10 @@ def _mount(input_root: Path, build: Build, data: DataFolder, audio: Sequence[Pat
     competition = build.record.competition
     folder = input_root / "competitions" / competition.slug
     links = {folder / competition.layout.test / path.name: path for path in audio}
-    links |= {folder / competition.layout.sample: data.sample_path, input_root / "datasets/local/build": build.dataset}
+    links[input_root / "datasets/local/build"] = build.dataset
+    write_text(
+        folder / competition.layout.sample, read_table(data.sample_path, ["row_id"]).set_index("row_id").to_csv()
+    )
     for link, target in links.items():
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(target.resolve(), target.is_dir())

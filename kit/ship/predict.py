@@ -1,5 +1,7 @@
 """Scoring any audio with a build's models, in this process."""
 
+import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,14 +14,14 @@ from kit.runtime.ensemble import Member, score_files
 from kit.runtime.errors import InputError
 from kit.runtime.loading import load_networks
 from kit.runtime.mounts import MODELS_FOLDER
-from kit.runtime.rows import score_table
+from kit.runtime.rows import row_ids, score_table
 from kit.runtime.trees import Rescorers, load_rescorers, rescore_files
 from kit.ship.build import Build
 
 
 def gather_audio(inputs: Sequence[Path]) -> list[Path]:
     """The given files, and those directly in the given folders, each once."""
-    by_stem: dict[str, Path] = {}
+    found: dict[tuple[str, Path], Path] = {}
     for given in inputs:
         if not given.exists():
             raise InputError(f"{given}: no such file or folder. Check the path.")
@@ -27,9 +29,21 @@ def gather_audio(inputs: Sequence[Path]) -> list[Path]:
         if not paths:
             raise InputError(f"{given}: holds no audio. Give a folder of {', '.join(sorted(AUDIO_SUFFIXES))} files.")
         for path in paths:
-            if not (first := by_stem.setdefault(path.stem, path)).samefile(path):
-                raise InputError(f"{path}: its rows would have the same names as those of {first}. Rename one.")
-    return list(by_stem.values())
+            found.setdefault((path.stem, path.resolve()), path)
+    return list(found.values())
+
+
+def row_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """A file's stem; or where several share one, its path from the folder that holds them all."""
+    by_stem = defaultdict[str, list[Path]](list)
+    for path in paths:
+        by_stem[path.stem].append(path)
+    names: dict[Path, str] = {}
+    for stem, same in by_stem.items():
+        whole = [os.path.abspath(path) for path in same]  # noqa: PTH100 (resolving would rename a link)
+        own = [Path(each).relative_to(os.path.commonpath(whole)).as_posix() for each in whole]
+        names |= dict(zip(same, own if len(same) > 1 else [stem], strict=True))
+    return names
 
 
 def load_members(build: Build) -> tuple[list[Member], Rescorers]:
@@ -44,6 +58,13 @@ def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, li
     (members, rescorers), post = load_members(build), build.record.processing()
     files = list(track(score_files(paths, members), "Scoring", len(paths)))
     table = score_table(rescore_files(files, rescorers), members, build.record.classes, post)
+    names = row_names(paths)
+    rows = (
+        names[file.path] + row.removeprefix(file.path.stem)
+        for file in files
+        for row in row_ids(file.path, file.windows)
+    )
+    table.index = pd.Index(rows, name="row_id")
     if post.threshold is not None:
         table = name_birds(table, post.threshold, post.nocall_below)
         if table.index.has_duplicates:

@@ -4,6 +4,7 @@ Axes: b samples, n layers, w windows, m mel bands, f frames, k masks.
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -28,12 +29,14 @@ BACKGROUND_SPREAD = 0.4  # of the random factor's logarithm, about as noise vari
 class Augmenter:
     """Random numbers come from torch's generator, which the loop seeds for each step."""
 
-    def __init__(self, recipe: Recipe, backgrounds: Sequence[Floats], device: torch.device) -> None:
+    def __init__(
+        self, recipe: Recipe, backgrounds: Sequence[Floats], device: torch.device, code: Path = Path()
+    ) -> None:
         self.recipe, self.device = recipe, device
         self.window = torch.hann_window(recipe.mel.n_fft, device=device)
         self.filters = torch.from_numpy(filter_bank(recipe.mel).toarray().T).to(device)
         self.backgrounds = [torch.from_numpy(background_mf.T).to(device) for background_mf in backgrounds]
-        self.own = [(name, load_callable(name)) for name in recipe.augment.own]
+        self.own = [(name, load_callable(name, code)) for name in recipe.augment.own]
 
     def __call__(self, batch: Batch) -> tuple[Tensor, Targets[Tensor]]:
         power_bwmf, targets = mixup(self.tiles(batch), batch.targets, self.recipe.augment.mixup)
@@ -57,10 +60,10 @@ class Augmenter:
         power_bfm.index_add_(0, batch.sample_n, layers_nfm)
         if self.backgrounds and self.recipe.noise.background:
             power_bfm += self.draw_backgrounds(*power_bfm.shape[:2])
-        for axis in (1, 2) if self.recipe.augment.flip else ():
-            is_flipped_b11 = torch.rand(len(power_bfm), 1, 1, device=self.device) < self.recipe.augment.flip
-            power_bfm = torch.where(is_flipped_b11, power_bfm.flip(axis), power_bfm)
         power_bwmf = power_bfm.unfold(1, mel.tile_frames, mel.window_frames).contiguous()
+        for axis in (3, 2) if self.recipe.augment.flip else ():  # within each tile, so that it keeps its targets
+            is_flipped_b111 = torch.rand(len(power_bwmf), 1, 1, 1, device=self.device) < self.recipe.augment.flip
+            power_bwmf = torch.where(is_flipped_b111, power_bwmf.flip(axis), power_bwmf)
         return self.mask(power_bwmf) if self.recipe.augment.masks else power_bwmf
 
     def power_mel(self, wave_t: Tensor) -> Tensor:

@@ -1,9 +1,12 @@
 """The devices that train: one, or one for each process that `accelerate launch` starts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.state import AcceleratorState
 
 from kit.runtime.errors import InputError
 from kit.train.settings import TrainSettings
@@ -18,6 +21,7 @@ def make_accelerator(settings: TrainSettings) -> Accelerator:
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     elif precision == "auto":
         precision = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "no"
+    AcceleratorState._reset_state()  # or a process's runs could not differ in their precision
     # timm keeps layers that only its own classifier uses.
     handlers = [InitProcessGroupKwargs(timeout=PATIENCE), DistributedDataParallelKwargs(find_unused_parameters=True)]
     accelerator = Accelerator(
@@ -29,3 +33,12 @@ def make_accelerator(settings: TrainSettings) -> Accelerator:
             f"Set it to a multiple of {count}, and to {2 * count} at least."
         )
     return accelerator
+
+
+@contextmanager
+def scale_restored(accelerator: Accelerator) -> Iterator[None]:
+    """Round training that one process does alone, since in float16 all must scale their gradients alike."""
+    state = accelerator.scaler.state_dict() if accelerator.scaler else None
+    yield
+    if state:
+        accelerator.scaler.load_state_dict(state)

@@ -16,6 +16,7 @@ from kit.train.model import TileModel, blank_model
 from kit.train.run import CODE_FOLDER
 from kit.train.samples import Samples
 from kit.train.start import Start
+from kit.train.transplant import transplant
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def train_model(
     recipe, classes, code = samples.recipe, samples.classes, path.parent / CODE_FOLDER
     torch.manual_seed(samples.seed_for(0))
     if start:
-        start.load_into(model := blank_model(recipe, len(classes), code), classes, samples.fold)
+        transplant(start, model := blank_model(recipe, len(classes), code), classes, samples.fold)
     else:
         model = TileModel(recipe.model, recipe.mel, len(classes), code)
 
@@ -46,7 +47,7 @@ def train_model(
             log.info("Epoch %d is the best so far, with %.4f", epoch, score)
             save_tensors(best, kept.state_dict(), {"score": repr(score)})
 
-    augmenter = Augmenter(recipe, backgrounds, accelerator.device)
+    augmenter = Augmenter(recipe, backgrounds, accelerator.device, code)
     fit(model, samples, augmenter, accelerator, checkpoint, after_epoch, is_shared)
     if accelerator.is_main_process:
         if best.exists():

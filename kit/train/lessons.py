@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class Lessons:
     validation: LabelledSoundscapes | None
-    trained_stems: set[str] = field(default_factory=set)  # of labelled soundscapes, here or in the first weights
+    trained_stems: set[str] = field(default_factory=set)  # of labelled soundscapes, here, by a teacher or before
     windows: list[Windows] = field(default_factory=list)
     logits: dict[Path, Halves] = field(default_factory=dict)
     embedder: Run | None = None
@@ -52,9 +52,11 @@ def gather_lessons(recipe: Recipe, data: DataFolder, recordings: Sequence[Record
     if recipe.pseudo.labels:
         lessons.windows.append(windows := pseudo_windows(labels := labels_at(recipe.pseudo.labels), recipe, data))
         lessons.ids["pseudo"] = fingerprint(labels.id, [file.filename for file in windows.files])
+        lessons.trained_stems.update(labels.trained_soundscapes)
     if path := recipe.distill.labels:
         lessons.logits = teacher_logits(labels := labels_at(path), [*recordings, *lessons.soundscapes], data)
         lessons.ids["distill"] = labels.id
+        lessons.trained_stems.update(labels.trained_soundscapes)
         if not any(recording.path in lessons.logits for recording in recordings):
             raise InputError(
                 f"{path}: scores none of the recordings. Repeat `birdclef pseudo-label` with --recordings."
@@ -62,6 +64,7 @@ def gather_lessons(recipe: Recipe, data: DataFolder, recordings: Sequence[Record
     if recipe.distill.embeddings:
         lessons.embedder = open_embedder(recipe.distill.embeddings)
         lessons.ids["embeddings"] = lessons.embedder.id
+        lessons.trained_stems.update(lessons.embedder.record.trained_soundscapes)
     if recipe.train.init:
         lessons.start = open_start(recipe.train.init)
         lessons.ids["init"] = lessons.start.id
@@ -76,4 +79,8 @@ def _training_part(
     clipless = set(data.classes) - {recording.primary for recording in recordings if not recording.is_extra}
     stems = training_stems(labelled, recipe.labelled.split == "site", recipe.labelled.held_out, clipless)
     log.info("Training on %d of the %d labelled soundscapes", len(stems), len(labelled.paths))
+    if recipe.labelled.held_out and len(stems) == len(labelled.paths):
+        log.warning(
+            "None can be held out: each is the only %s, or has a class that has no clips", recipe.labelled.split
+        )
     return labelled.only(stems)

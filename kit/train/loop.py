@@ -24,6 +24,7 @@ from kit.train.learner import Average, Learner
 from kit.train.loss import Criterion, l1_norm
 from kit.train.model import TileModel
 from kit.train.recipe import Recipe
+from kit.train.run import CODE_FOLDER
 from kit.train.samples import Batch, Samples
 from kit.train.settings import TrainSettings
 
@@ -98,7 +99,7 @@ def fit(
 
     In the first process, `after_epoch` gets the model as it would be kept, the epoch's number and its loss.
     """
-    settings, criterion = samples.recipe.train, Criterion(samples.recipe)
+    settings, criterion = samples.recipe.train, Criterion(samples.recipe, checkpoint.parent / CODE_FOLDER)
     rank, processes = (accelerator.process_index, accelerator.num_processes) if is_shared else (0, 1)
     epoch_steps = math.ceil((settings.samples_per_epoch or len(samples.recordings)) / settings.batch_size)
     steps, learner = settings.epochs * epoch_steps, Learner(model, samples.labels.embedding_size)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -21,8 +22,8 @@ AUC_BCE_WEIGHT = 0.25  # without it, a class that has no positive in the batch g
 
 
 class Criterion:
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.label_loss = recipe, make_label_loss(recipe.train)
+    def __init__(self, recipe: Recipe, code: Path = Path()) -> None:
+        self.recipe, self.label_loss = recipe, make_label_loss(recipe.train, code)
 
     def __call__(self, logits_bwc: Tensor, embeddings_bwd: Tensor | None, targets: Targets[Tensor]) -> Tensor:
         distill, pooled_bwc = self.recipe.distill, logits_bwc
@@ -38,9 +39,11 @@ class Criterion:
         return loss
 
 
-def make_label_loss(settings: TrainSettings) -> LabelLoss:
+def make_label_loss(settings: TrainSettings, code: Path) -> LabelLoss:
     if settings.loss not in LOSSES:
-        return partial(_own_loss, settings.loss, load_callable(settings.loss))
+        own = load_callable(settings.loss, code)
+        with blamed_on(settings.loss):
+            return partial(_own_loss, settings.loss, own() if isinstance(own, type) else own)
     gamma = settings.focal_gamma or USUAL_GAMMA * (settings.loss == "focal")
     binary = partial(binary_loss, positive_weight=settings.positive_weight, gamma=gamma)
     losses: dict[str, LabelLoss] = {"bce": binary, "focal": binary, "ce": cross_entropy, "soft-auc": soft_auc_loss}

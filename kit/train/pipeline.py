@@ -15,10 +15,11 @@ from kit.data.folder import DataFolder
 from kit.data.folds import assign_folds
 from kit.data.soundscapes import LabelledSoundscapes
 from kit.runtime.ensemble import Member
+from kit.runtime.errors import InputError
 from kit.runtime.rows import score_alone
 from kit.train.curves import Curves
 from kit.train.detector import Calls, detect_calls
-from kit.train.devices import make_accelerator
+from kit.train.devices import make_accelerator, scale_restored
 from kit.train.finish import finish_run
 from kit.train.fold import train_model
 from kit.train.material import Material, gather_material
@@ -43,6 +44,11 @@ def train_on(material: Material, out: Path) -> Run:
     weights_paths = [out / f"model-{fold}.safetensors" for fold in range(recipe.train.folds)]
     if recipe.rescore.enabled:  # other recipes need no LightGBM, and this one should fail before it trains
         import_module("kit.train.rescoring")
+        if recipe.train.init and not all(map(material.held_out, range(recipe.train.folds))):
+            raise InputError(
+                f"{recipe.train.init}: was trained on the recordings that the trees would learn from. Start from a run "
+                "with the same folds, or set rescore.enabled to false."
+            )
     accelerator = make_accelerator(recipe.train)
     devices = f"{accelerator.num_processes} x " * (accelerator.num_processes > 1) + accelerator.device.type
     log.info("Training %s (%s, mixed precision: %s)", recipe.model.backbone, devices, accelerator.mixed_precision)
@@ -67,7 +73,8 @@ def _with_calls(material: Material, accelerator: Accelerator, path: Path) -> tup
     if not material.clips:
         return material, None
     if accelerator.is_main_process and not (path.is_file() and begun_inputs(path.parent)):
-        write_json(path, detect_calls(material.recordings, material.clips, material.recipe, accelerator))
+        with scale_restored(accelerator):
+            write_json(path, detect_calls(material.recordings, material.clips, material.recipe, accelerator))
     pairs = zip(material.recordings, (calls := read_json(Calls, path)).chances, strict=True)
     return replace(material, recordings=[replace(each, calls=tuple(own)) for each, own in pairs]), calls.accuracy
 

@@ -155,6 +155,12 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def as_change(setting: tuple[str, Any]) -> dict[str, Any]:
+    """From a name like `train.lr` and its value. None takes it back to its default."""
+    (section, dot, key), value = setting[0].partition("."), "none" if setting[1] is None else setting[1]
+    return {section: {key: value} if dot else value}
+
+
 def parse_override(override: str) -> dict[str, Any]:
     name, equals, text = override.partition("=")
     section, dot, key = name.strip().partition(".")

@@ -122,7 +122,8 @@ def require_classes(runs: Sequence[Run], classes: Sequence[str], every_class: bo
             raise InputError(f"{run.folder}: no output for any of the data's classes. {advice}")
     if every_class and (missing := sorted(set(classes).difference(*(run.record.classes for run in runs)))):
         names = str(runs[0].folder) + " and the other runs" * (len(runs) > 1)
-        raise InputError(f"{names}: no output for {len(missing)} of the data's classes (first: {missing[0]}). {advice}")
+        fix = "Add a run that was trained on this competition's folder."
+        raise InputError(f"{names}: no output for {len(missing)} of the data's classes (first: {missing[0]}). {fix}")
 
 
 def open_runs(folders: Sequence[Path]) -> list[Run]:
@@ -139,7 +140,9 @@ def open_run(folder: Path) -> Run:
         return Run(folder, read_json(RunRecord, folder / RUN_FILE))
     if (folder / INPUTS_FILE).is_file():
         raise InputError(f"{folder}: its training has not finished. Repeat the train command to resume it.")
-    raise InputError(f"{folder}: not a run, since it has no {RUN_FILE}. Give a folder that `birdclef train` wrote.")
+    raise InputError(
+        f"{folder}: not a run, since it has no {RUN_FILE}. Give a folder from `birdclef train` or `import`."
+    )
 
 
 def require_trainable(folder: Path) -> None:

@@ -138,8 +138,8 @@ class TrainSettings(Document):
 
     @property
     def positive_odds(self) -> float:
-        """By how much the loss makes a model overstate a class's odds."""
-        return self.positive_weight if self.loss in ("bce", "focal") else 1.0
+        """By how much the loss makes a model overstate a class's odds. The focal loss is 0 at the target itself."""
+        return self.positive_weight if self.loss == "bce" and not self.focal_gamma else 1.0
 
 
 class NocallSettings(Document):
