@@ -33,6 +33,7 @@ from kit.train.windows import sharpen, understate
 
 FIRST, SECOND = (f"unlabeled_soundscapes/soundscape_{number}.ogg" for number in (300, 301))
 STILL = ["augment.stretch=0", "augment.shift_mels=0", "train.positive_weight=1", "pseudo.chance=1"]
+STILL += ["pseudo.alone=0", "pseudo.power=1"]
 
 
 @pytest.fixture(scope="module")

@@ -63,9 +63,13 @@ class Rounds:
             if after <= before:
                 break
             best = plan
-        self.birdclef("plan", best.parent, "--precision", self.precision, "--out", self.out / "plan.toml")
-        print(f"Wrote {self.out / 'plan.toml'}, from {best.parent.name}")
-        return self.out / "plan.toml"
+        return self.write_plan(best)
+
+    def write_plan(self, of_round: Path) -> Path:
+        """From a round's runs, within the competition's limit."""
+        self.birdclef("plan", of_round.parent, "--precision", self.precision, "--out", path := self.out / "plan.toml")
+        print(f"Wrote {path}, from {of_round.parent.name}")
+        return path
 
     def require_same_work(self) -> None:
         """Finished runs are reused, so they must come from the same arguments."""

@@ -165,9 +165,9 @@ class LabelledSettings(Document):
 
 class PseudoSettings(Document):
     labels: UserPath | None = None
-    chance: Share = 0.75
-    alone: Share = 0.0
-    power: float = Field(default=1.0, gt=0, le=10)
+    chance: Share = 0.5
+    alone: Share = 0.5
+    power: float = Field(default=1.5, gt=0, le=10)
     least_top: Share = 0.0
     least_score: Share = 0.0
     most_sum: PositiveFloat | None = None
