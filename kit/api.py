@@ -13,6 +13,7 @@ from kit.data.folder import DataFolder
 from kit.data.messages import show_messages
 from kit.data.metrics import METRICS
 from kit.data.resources import find_toml
+from kit.plan.plan import require_plan_or_nothing
 from kit.plan.planner import Wishes
 from kit.runtime.errors import InputError, KitError
 from kit.ship.build import open_build
@@ -54,6 +55,7 @@ def plan(
     competition: Place = DEFAULT_COMPETITION,
 ) -> Path:
     """Write the best plan that fits the budget, with its page, and return its file."""
+    require_plan_or_nothing(_path(out))
     folder = _folder(data, competition)
     if precision not in ("auto", "f32") or not (budget_minutes is None or budget_minutes > 0):
         raise InputError('precision must be "auto" or "f32", and budget_minutes above 0. Correct the call.')
