@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from pathlib import Path
 
 
 class KitError(Exception):
@@ -20,5 +21,5 @@ def describe_error(error: Exception) -> str:
     """On one line, with its last place that is in neither the kit nor a library."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     own = [f for f in frames if not re.search(r"site-packages|^<frozen|[/\\]kit[/\\]|lib[/\\]python", f.filename)]
-    place = f" in {own[-1].filename}, line {own[-1].lineno}" if own else ""
+    place = f" in {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
     return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:300].rstrip('.')}"

@@ -13,7 +13,8 @@ from kit.runtime.network import CARD_FILE, Graph, full_batches
 from kit.runtime.waves import WaveSpec
 
 OUTSIDE_FILE = "outside.xml"
-SCORES, EMBEDDINGS = range(2)  # the graph's outputs
+SCORES = 0  # the graph's outputs
+EMBEDDINGS = 1
 ACTIVATIONS = {"sigmoid": expit, "softmax": lambda logits: softmax(logits, axis=-1), "none": lambda p: p.clip(0, 1)}
 
 
