@@ -6,11 +6,12 @@ OUT/plan.toml is the plan of the best round.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,16 @@ class Rounds:
     student_settings: Sequence[str] = ()
     warm: bool = False
     gpus: int = 1
+    jobs: int = 1  # runs that train at once, each on its share of the cores
     precision: str = "auto"
 
     def birdclef(self, *arguments: object, launcher: Sequence[str] = ()) -> dict[str, Any]:
         common = ["--data", self.data, "--json", *["--competition", self.competition] * bool(self.competition)]
         command = [sys.executable, *launcher, "-m", "kit.cli", *map(str, [*arguments, *common])]
-        if (done := subprocess.run(command, stdout=subprocess.PIPE, check=False)).returncode:
+        threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // self.jobs))} if self.jobs > 1 else {}
+        if (
+            done := subprocess.run(command, stdout=subprocess.PIPE, env=threads | dict(os.environ), check=False)
+        ).returncode:
             sys.exit(done.returncode)
         return json.loads(done.stdout.splitlines()[-1])
 
@@ -42,14 +47,19 @@ class Rounds:
         launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", str(self.gpus)]
         if number and not (before / "labels").is_dir():
             self.birdclef("pseudo-label", before / "plan.toml", "--out", before / "labels")
-        for place, (_, recipe) in enumerate(members := list(product(range(self.seeds), self.recipes))):
+        recipes = [*self.recipes] * self.seeds
+
+        def train_one(place: int, recipe: str) -> None:
             settings, name = [*self.settings], f"{place}-{Path(recipe).stem}"
             if number:
                 settings += [f"pseudo.labels={before / 'labels'}", *self.student_settings]
                 settings += [f"train.init={before / name}"] * self.warm
             if not (folder / name / "run.json").is_file():
-                options = [f"--set={each}" for each in (*settings, f"train.seed={number * len(members) + place}")]
+                options = [f"--set={each}" for each in (*settings, f"train.seed={number * len(recipes) + place}")]
                 self.birdclef("train", recipe, "--out", folder / name, *options, launcher=launcher * (self.gpus > 1))
+
+        with ThreadPoolExecutor(self.jobs) as pool:
+            list(pool.map(train_one, range(len(recipes)), recipes))
         self.birdclef("plan", folder, "--all", "--precision", "f32", "--out", folder / "plan.toml")
         return folder / "plan.toml"
 
@@ -103,4 +113,5 @@ if __name__ == "__main__":
     parser.add_argument("--student-set", dest="student_settings", action="append", metavar="KEY=VALUE")
     parser.add_argument("--warm", action="store_true", help="Start each student from its run of the round before.")
     parser.add_argument("--gpus", type=int, help="Train each run on this many.")
+    parser.add_argument("--jobs", type=int, help="Train this many runs at once, as suits a CPU.")
     Rounds(**vars(parser.parse_args())).run()

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 from noisy_student import Rounds, make_parser
 
-RECIPES = ["quick", "quick-mobilenet", "quick-efficientnet"]
-TEACHERS = ["train.epochs=14", "noise.background=0.5"]
-STUDENTS = ["train.epochs=20"]
+RECIPES = ["quick-efficientnet", "quick", "quick-mobilenet"]  # the first takes a core, and the others share one
+TEACHERS = ["train.epochs=16", "noise.background=0.5"]
+STUDENTS = ["train.epochs=24"]
 LAST_ROUND = ["labelled.chance=0.2", "labelled.held_out=0"]
 
 if __name__ == "__main__":
     given = vars(make_parser(__doc__).parse_args())
     own = given.pop("settings", [])
-    rounds = Rounds(RECIPES, settings=[*TEACHERS, *own], student_settings=[*STUDENTS, *own], warm=True, **given)
+    rounds = Rounds(RECIPES, settings=[*TEACHERS, *own], student_settings=[*STUDENTS, *own], warm=True, jobs=2, **given)
     rounds.require_same_work()
     rounds.train(0)
     rounds.train(1)
