@@ -35,9 +35,8 @@ class Rounds:
         common = ["--data", self.data, "--json", *["--competition", self.competition] * bool(self.competition)]
         command = [sys.executable, *launcher, "-m", "kit.cli", *map(str, [*arguments, *common])]
         threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // self.jobs))} if self.jobs > 1 else {}
-        if (
-            done := subprocess.run(command, stdout=subprocess.PIPE, env=threads | dict(os.environ), check=False)
-        ).returncode:
+        done = subprocess.run(command, stdout=subprocess.PIPE, env=threads | dict(os.environ), check=False)
+        if done.returncode:
             sys.exit(done.returncode)
         return json.loads(done.stdout.splitlines()[-1])
 

@@ -34,10 +34,8 @@ class LabelledSoundscapes:
 
 def read_row_labels(path: Path) -> "pd.Series[str]":
     """A label for each row id, which repeats where a window has several."""
-    if (
-        "filename" not in (names := find_header(path, [], [*RANGE_COLUMNS, "row_id", "birds"]).names)
-        or "birds" in names
-    ):
+    names = find_header(path, [], [*RANGE_COLUMNS, "row_id", "birds"]).names
+    if "filename" not in names or "birds" in names:
         return read_table(path, ["row_id", "birds"]).set_index("row_id")["birds"].str.findall(r"[^\s;,]+").explode()
     rows = []
     for line, name, start, end, labels in read_table(path, RANGE_COLUMNS)[RANGE_COLUMNS].itertuples(name=None):
