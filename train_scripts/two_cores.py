@@ -11,7 +11,7 @@ from noisy_student import Rounds, make_parser
 RECIPES = ["quick-efficientnet", "quick", "quick-mobilenet"]  # the first takes a core, and the others share one
 TEACHERS = ["train.epochs=16", "noise.background=0.5"]
 STUDENTS = ["train.epochs=24"]
-LAST_ROUND = ["labelled.chance=0.2", "labelled.held_out=0"]
+LAST_ROUND = ["train.epochs=12", "labelled.chance=0.2", "labelled.held_out=0"]
 
 if __name__ == "__main__":
     given = vars(make_parser(__doc__).parse_args())
