@@ -1,4 +1,4 @@
-"""A strong ensemble from two CPU cores in an hour. Repeat the command to resume.
+"""A strong ensemble from two CPU cores in about an hour. Repeat the command to resume.
 
 Three small backbones are trained, and then trained on twice with their ensemble's pseudo-labels. The last round also
 learns from every labelled soundscape, so only those before it have a validation score. OUT/plan.toml is its plan.
