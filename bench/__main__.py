@@ -26,7 +26,7 @@ from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE
 from kit.data.synthetic import generate_competition
 from kit.runtime.audio import RATE_HZ, count_samples
-from kit.runtime.ensemble import usable_cores
+from kit.runtime.crew import usable_cores
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.mounts import other_soundscapes
 from kit.runtime.network import openvino_core

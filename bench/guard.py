@@ -17,7 +17,7 @@ import pandas as pd
 
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE, macro_auc, read_predictions, read_solution
-from kit.runtime.ensemble import usable_cores
+from kit.runtime.crew import usable_cores
 from kit.runtime.rows import score_alone
 from kit.ship.build import open_build
 from kit.ship.execute import execute_notebook

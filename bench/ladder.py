@@ -16,7 +16,7 @@ from kit.data.metrics import SOLUTION_FILE, read_solution
 from kit.data.row_f1 import read_birds, row_f1
 from kit.runtime.audio import list_audio
 from kit.runtime.birds import NOCALL, name_birds
-from kit.runtime.ensemble import Member, score_files
+from kit.runtime.ensemble import score_files
 from kit.runtime.rows import row_stem, score_table
 from kit.runtime.trees import Rescorer
 from kit.train.model import load_model
@@ -50,7 +50,7 @@ def rewrite_as_2021(source: Path, out: Path) -> None:
 def print_ladder(folder: Path, data: DataFolder) -> None:
     record, truth = (run := open_run(folder)).record, read_birds(data.root / SOLUTION_FILE)
     models = [load_model(folder / name, run.recipe, len(record.classes)) for name in record.weights]
-    members = [Member(run.recipe.mel, model.encode, model.classify) for model in models]
+    members = [model.as_member() for model in models]
     files = list(score_files(data.test_soundscapes(), members))
     rescored = Rescorer.load(folder, record.classes).apply(files, range(len(members)))
     print(f"{NOCALL:10} {row_f1(truth, truth.assign(birds=NOCALL)):.3f}")

@@ -11,7 +11,8 @@ from bench.cases import Case
 from bench.timing import seconds, take_turns
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE, macro_auc, read_solution
-from kit.runtime.ensemble import score_files, usable_cores
+from kit.runtime.crew import usable_cores
+from kit.runtime.ensemble import score_files
 from kit.runtime.mounts import MODELS_FOLDER
 from kit.runtime.network import Network
 from kit.runtime.rows import score_table, write_table

@@ -15,7 +15,7 @@ from bench.ratios import kit_timer
 from bench.timing import seconds, take_turns
 from kit.data.progress import third_party_silenced
 from kit.runtime.audio import Floats
-from kit.runtime.ensemble import usable_cores
+from kit.runtime.crew import usable_cores
 from kit.runtime.network import Graph, import_openvino, openvino_core
 from kit.runtime.rows import write_table
 from kit.runtime.tiles import read_tiles

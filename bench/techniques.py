@@ -15,7 +15,6 @@ from kit.export.outside import import_model
 from kit.plan.comparison import run_grid
 from kit.plan.grid import load_grid
 from kit.plan.pseudo_label import pseudo_label
-from kit.runtime.ensemble import Member
 from kit.runtime.rows import score_alone
 from kit.train.model import load_model
 from kit.train.pipeline import train_run
@@ -29,7 +28,7 @@ def trained(recipe: Recipe, data: DataFolder, out: Path) -> Run:
 
 def auc_on_test(run: Run, data: DataFolder) -> float | None:
     model = load_model(run.weights_paths()[0], run.recipe, len(run.record.classes))
-    table = score_alone(Member(run.front_end, model.encode, model.classify), data.test_soundscapes(), data.classes)
+    table = score_alone(model.as_member(), data.test_soundscapes(), data.classes)
     return macro_auc(read_solution(data.root / SOLUTION_FILE), table)
 
 

@@ -18,7 +18,6 @@ from bench.continuous import generate_continuous
 from kit.data.competition import load_competition
 from kit.data.folder import DataFolder
 from kit.data.metrics import SOLUTION_FILE, macro_auc, read_solution
-from kit.runtime.ensemble import Member
 from kit.runtime.rows import score_alone
 from kit.train.model import load_model
 from kit.train.pipeline import train_run
@@ -43,7 +42,7 @@ def train_and_score(design: str, seed: int, data: DataFolder, work: Path, change
     record = (run := open_run(folder)).record
     model = load_model(folder / next(iter(record.weights)), run.recipe, len(record.classes))
     model.to("cuda" if torch.cuda.is_available() else "cpu")
-    table = score_alone(Member(run.recipe.mel, model.encode, model.classify), data.test_soundscapes(), record.classes)
+    table = score_alone(model.as_member(), data.test_soundscapes(), record.classes)
     test_auc = macro_auc(read_solution(data.root / SOLUTION_FILE), table)
     return {"design": design, "seed": seed, "validation": record.metrics.soundscape_auc, "test": test_auc}
 

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kit.data.catalogue import read_catalogue
 from kit.data.folder import DataFolder
 from kit.data.folds import NEVER_HELD_OUT, assign_folds
-from kit.data.metadata import read_catalogue
 from kit.data.recording import Recording
 from kit.runtime.errors import InputError
 

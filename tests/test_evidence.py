@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import soundfile
 
+from kit.data.catalogue import read_catalogue
 from kit.data.folder import DataFolder
-from kit.data.metadata import read_catalogue
 from kit.data.scenes import without_calls
 from kit.data.seams import are_joined_clips
 from kit.data.synthetic import coloured_noise, whistle

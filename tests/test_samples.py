@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from kit.data import crops
 from kit.data.backgrounds import fourier_filter
+from kit.data.catalogue import read_catalogue
 from kit.data.crops import CropReader
-from kit.data.metadata import read_catalogue
 from kit.data.recording import Recording, Span
 from kit.data.synthetic import coloured_noise, whistle
 from kit.runtime.audio import RATE_HZ, count_samples, read_audio

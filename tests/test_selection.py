@@ -14,13 +14,13 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kit.data.catalogue import read_catalogue
 from kit.data.cleaning import cleaned_recordings, weighted_by_rating
 from kit.data.competition import load_competition
 from kit.data.duplicates import find_duplicates
 from kit.data.folder import DataFolder
 from kit.data.folds import assign_folds
 from kit.data.geography import GeographySettings, distance_weights, distances_km, near_region, survey
-from kit.data.metadata import read_catalogue
 from kit.data.recording import Recording, Span
 from kit.data.weights import balanced_shares
 from kit.runtime.audio import RATE_HZ, count_samples, read_audio

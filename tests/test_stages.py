@@ -15,10 +15,10 @@ import torch
 from kaggle_inputs import mount, run_notebook
 
 from bench.ladder import rewrite_as_2021
+from kit.data.catalogue import read_catalogue
 from kit.data.competition import load_competition
 from kit.data.crops import CropReader
 from kit.data.folder import DataFolder
-from kit.data.metadata import read_catalogue
 from kit.data.recording import Recording, Span
 from kit.data.row_f1 import read_birds, row_f1
 from kit.data.synthetic import CALLS, coloured_noise, whistle

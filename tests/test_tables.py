@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from kit.data.catalogue import read_catalogue
 from kit.data.cells import as_seconds
-from kit.data.metadata import read_catalogue
 from kit.data.tables import read_numbers, read_table
 from kit.probe.groups import read_groups
 from kit.runtime.errors import InputError

@@ -14,13 +14,13 @@ import timm
 import torch
 from safetensors.torch import load_file
 
+from kit.data.catalogue import read_catalogue
 from kit.data.crops import CropReader
-from kit.data.metadata import read_catalogue
 from kit.runtime.errors import InputError
 from kit.train.curves import Curves
 from kit.train.head import Head
 from kit.train.learner import Average
-from kit.train.loop import load_batches
+from kit.train.loaders import load_batches
 from kit.train.material import gather_material
 from kit.train.model import TileModel
 from kit.train.pipeline import train_run

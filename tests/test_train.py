@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from kit.data.catalogue import read_catalogue
 from kit.data.documents import fingerprint, write_text
 from kit.data.folds import assign_folds
-from kit.data.metadata import read_catalogue
 from kit.runtime.errors import InputError
 from kit.train import pipeline
 from kit.train.checkpoint import save_tensors
@@ -17,7 +17,8 @@ from kit.train.curves import Curves
 from kit.train.material import gather_material
 from kit.train.model import TileModel
 from kit.train.recipe import load_recipe
-from kit.train.run import open_run, training_in
+from kit.train.run import open_run
+from kit.train.unfinished import training_in
 
 BRIEF = ["--set", "train.epochs=1", "--set", "train.samples_per_epoch=8"]
 

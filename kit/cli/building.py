@@ -41,7 +41,8 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Score audio, in the submission's format."""
-    from kit.cli.settings import load_settings, require_csv_out
+    from kit.cli.destinations import require_csv_out
+    from kit.cli.settings import load_settings
     from kit.runtime.rows import write_table
     from kit.ship.predict import gather_audio, predict_table
 
@@ -65,7 +66,8 @@ def dry_run(
     as_json: Json = False,
 ) -> None:
     """Run the built notebook against the clock."""
-    from kit.cli.settings import load_settings, require_csv_out
+    from kit.cli.destinations import require_csv_out
+    from kit.cli.settings import load_settings
     from kit.ship import dry_run as rehearsal
 
     settings = load_settings(build=build, data=data, competition=competition)

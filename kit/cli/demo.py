@@ -6,11 +6,11 @@ from pathlib import Path
 
 from kit.cli import output
 from kit.cli.settings import SETTINGS_FILE
+from kit.data.catalogue import read_catalogue
 from kit.data.check import check_folder
 from kit.data.competition import load_competition
 from kit.data.documents import write_text
 from kit.data.folder import DataFolder
-from kit.data.metadata import read_catalogue
 from kit.data.resources import STATE_FOLDER
 from kit.data.synthetic import generate_competition
 from kit.plan.findings import examine

@@ -98,7 +98,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Give each group's AUC, from the scores so far."""
-    from kit.cli.settings import require_picture
+    from kit.cli.destinations import require_picture
     from kit.data.pictures import save_figure
     from kit.probe.campaign import PLOT_FILES, open_campaign
     from kit.probe.report import describe_results, draw_results, result_values
@@ -123,7 +123,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Set two builds' campaigns side by side, group by group."""
-    from kit.cli.settings import require_picture
+    from kit.cli.destinations import require_picture
     from kit.data.pictures import save_figure
     from kit.probe.campaign import open_campaign
     from kit.probe.report import change_values, describe_changes, draw_changes

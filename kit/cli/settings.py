@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 from kit.data.competition import DEFAULT_COMPETITION, Competition, load_competition
-from kit.data.documents import Document, UserPath, read_toml
+from kit.data.documents import Document, read_toml
 from kit.data.folder import DataFolder
-from kit.data.metrics import SOLUTION_FILE
+from kit.data.typed import UserPath
 from kit.runtime.errors import InputError
 from kit.ship.build import Build, is_build, open_build
 from kit.ship.leaderboard import Leaderboard, Scoreboard
@@ -94,28 +94,6 @@ def make_pacing(keep_free: int, across_days: bool, competition: Competition) -> 
     if keep_free >= (daily := competition.daily_submissions):
         raise InputError(f"--keep-free {keep_free}: leaves none of the day's {daily} submissions to use. Lower it.")
     return Pacing(keep_free, across_days)
-
-
-def require_csv_out(out: Path, competition: Competition) -> None:
-    """Scores may replace an earlier CSV, but not the competition's tables or any other file."""
-    tables = {
-        SOLUTION_FILE,
-        competition.layout.sample,
-        competition.layout.metadata,
-        competition.layout.soundscape_labels,
-    }
-    if out.is_dir() or (out.exists() and out.stat().st_size and (out.suffix.lower() != ".csv" or out.name in tables)):
-        raise InputError(f"{out}: exists, and is not an earlier table of scores. Choose another --out.")
-
-
-def require_suffix(out: Path | None, *suffixes: str) -> None:
-    """So that a picture or a page never replaces a table or a recipe."""
-    if out and (out.is_dir() or out.suffix.lower() not in suffixes):
-        raise InputError(f"{out}: not a name for this file. End it in {' or '.join(suffixes)}.")
-
-
-def require_picture(out: Path | None) -> None:
-    require_suffix(out, ".png", ".svg", ".pdf")
 
 
 def load_settings(**given: object) -> Settings:

@@ -22,11 +22,12 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Read a folder as training would, and report on it."""
-    from kit.cli.settings import load_settings, require_suffix
+    from kit.cli.destinations import require_suffix
+    from kit.cli.settings import load_settings
     from kit.data.backgrounds import read_noises
+    from kit.data.catalogue import read_catalogue
     from kit.data.check import check_folder
     from kit.data.documents import write_text
-    from kit.data.metadata import read_catalogue
     from kit.train.folder_page import folder_page
     from kit.train.lessons import gather_lessons
     from kit.train.material import require_sources, select_recordings
@@ -59,7 +60,8 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Draw training samples before and after each augmentation, and a soundscape's background."""
-    from kit.cli.settings import load_settings, require_picture
+    from kit.cli.destinations import require_picture
+    from kit.cli.settings import load_settings
     from kit.data.pictures import save_figure
     from kit.train.material import gather_material
     from kit.train.recipe import load_recipe

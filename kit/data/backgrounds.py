@@ -13,7 +13,7 @@ from kit.data.progress import track
 from kit.data.recording import Recording
 from kit.runtime.agreement import evenly_spaced
 from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, count_samples, list_audio, read_audio
-from kit.runtime.ensemble import usable_cores
+from kit.runtime.crew import usable_cores
 from kit.runtime.errors import InputError
 from kit.runtime.mel import MelSpec, power_mel
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from kit.data.catalogue import Catalogue
 from kit.data.folder import DataFolder
-from kit.data.metadata import Catalogue
 from kit.data.progress import track
 from kit.data.weights import group_by_recordings
 from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, list_audio

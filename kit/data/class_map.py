@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from kit.data.extra import binomial, read_metadata, scientific_names
 from kit.data.folder import DataFolder
+from kit.data.metadata import read_metadata
+from kit.data.taxa import binomial, scientific_names
 
 
 def map_classes(

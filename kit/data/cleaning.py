@@ -9,8 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
+from kit.data.catalogue import Catalogue
 from kit.data.cells import as_amount, as_seconds, is_blank
-from kit.data.metadata import Catalogue
 from kit.data.recording import Recording, Span
 from kit.data.tables import read_table
 from kit.runtime.audio import MAX_AUDIO_HOURS, RATE_HZ

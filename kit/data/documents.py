@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from kit.data.typed import read_text, read_toml_values
 from kit.runtime.errors import InputError
 from kit.runtime.files import replacing
-
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Document(BaseModel):
@@ -37,13 +35,11 @@ class Artefact(Document):
 D = TypeVar("D", bound=Document)
 
 
-def read_values(path: Path, parse: Any = tomllib.loads) -> dict[str, Any]:
+def read_json_values(path: Path) -> Any:
     try:
-        return parse(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+        return json.loads(read_text(path))
     except ValueError as error:
-        raise InputError(f"{path}: cannot be parsed ({error}). Correct it, and save it as UTF-8.") from error
+        raise InputError(f"{path}: cannot be parsed ({error}). Restore it from a copy.") from error
 
 
 def validate(kind: type[D], values: Mapping[str, Any], source: object) -> D:
@@ -66,11 +62,11 @@ def _describe(fault: Mapping[str, Any]) -> str:
 
 
 def read_toml(kind: type[D], path: Path) -> D:
-    return validate(kind, read_values(path), path)
+    return validate(kind, read_toml_values(path), path)
 
 
 def read_json(kind: type[D], path: Path) -> D:
-    return validate(kind, read_values(path, json.loads), path)
+    return validate(kind, read_json_values(path), path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -17,7 +17,7 @@ from kit.data.progress import track
 from kit.data.recording import Recording
 from kit.data.resources import cache_folder, file_stamp, source_hashes
 from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, read_audio
-from kit.runtime.ensemble import usable_cores
+from kit.runtime.crew import usable_cores
 from kit.runtime.mel import MelSpec, power_mel
 
 Pair = tuple[int, int]

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from kit.runtime.errors import InputError, KitError, describe_error
+from kit.runtime.own_post import run_as_module
 
 
 def is_callable_name(text: str) -> bool:
@@ -50,13 +51,11 @@ def source_path(name: str, folder: Path = Path()) -> Path:
 def load_callable(name: str, folder: Path = Path()) -> Callable[..., Any]:
     """From its file as it is now, and never from an earlier import, since two runs may hold two versions of it."""
     path, attribute = source_path(name, folder), name.partition(":")[2]
-    module = type(sys)(f"own_{module_of(name).replace('.', '_')}")
-    module.__file__, module.__package__ = str(path), module_of(name).rpartition(".")[0]
-    sys.modules[module.__name__] = module  # dataclasses look for it there
+    alias, package = f"own_{module_of(name).replace('.', '_')}", module_of(name).rpartition(".")[0]
     if str(Path.cwd()) not in sys.path:  # for the files beside it, and last, so that none hides a library
         sys.path.append(str(Path.cwd()))
     with blamed_on(name):
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        module = run_as_module(alias, path.read_bytes(), str(path), package)
     if not callable(found := getattr(module, attribute, None)):
         raise InputError(f"{name}: {path} has no function or class named {attribute}. Correct the name.")
     return found

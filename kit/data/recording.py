@@ -1,5 +1,6 @@
 """A training recording, and the stretches of it that count."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,9 @@ import numpy as np
 import pandas as pd
 
 from kit.runtime.audio import WINDOW_SAMPLES
+
+ARCHIVE_ID = re.compile(r"(?:^|[/\\])(XC|iNat|CSA)(\d+)[^/\\]*$", re.IGNORECASE)
+XENO_CANTO_URL = re.compile(r"xeno-canto\.org/(\d+)")
 
 
 class Span(NamedTuple):
@@ -79,3 +83,9 @@ def recording_truth(recordings: Sequence[Recording], classes: Sequence[str]) -> 
     for truth_c, recording in zip(truth_rc, recordings, strict=True):
         truth_c[[column_of[name] for name in (recording.primary, *recording.secondary) if name in column_of]] = 1
     return pd.DataFrame(truth_rc, [recording.filename for recording in recordings], list(classes))
+
+
+def archive_id(filename: str, url: str = "") -> str:
+    if found := XENO_CANTO_URL.search(url):
+        return f"XC{int(found[1])}"
+    return f"{found[1].upper()}{int(found[2])}" if (found := ARCHIVE_ID.search(filename)) else ""

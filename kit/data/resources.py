@@ -17,7 +17,7 @@ SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.par
 def find_toml(name_or_path: str, shipped_folder: str, base: Path = Path()) -> Path:
     """A shipped file by its name, or the user's own by a path from `base`."""
     shipped = {path.stem: path for path in (SHIPPED / shipped_folder).glob("*.toml")}
-    path = shipped.get(name_or_path, base / name_or_path)
+    path = shipped.get(name_or_path, base / name_or_path.replace("\\", "/"))
     if not path.is_file():
         names = ", ".join(sorted(shipped))
         raise InputError(f"{path}: no such file or shipped name. Give a TOML file's path, or one of: {names}.")
@@ -27,6 +27,11 @@ def find_toml(name_or_path: str, shipped_folder: str, base: Path = Path()) -> Pa
 def source_hashes(*names: str) -> list[str]:
     """Of the kit's own modules, for the key of something cached that they made."""
     return [file_sha256(PACKAGE / name) for name in names]
+
+
+def runtime_hashes() -> list[str]:
+    """The same for all the code that decides a score."""
+    return source_hashes(*sorted(f"runtime/{path.name}" for path in PACKAGE.glob("runtime/*.py")))
 
 
 def file_stamp(path: Path) -> tuple[str, int, int]:

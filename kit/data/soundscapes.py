@@ -27,6 +27,10 @@ class LabelledSoundscapes:
         rows = self.truth.index.map(row_stem).isin(list(stems))
         return LabelledSoundscapes([path for path in self.paths if path.stem in stems], self.truth[rows])
 
+    def truth_of(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """The rows that have a score."""
+        return self.truth[self.truth.index.isin(scores.index)]
+
     def without(self, stems: Collection[str]) -> "LabelledSoundscapes | None":
         rest = {path.stem for path in self.paths}.difference(stems)
         return self.only(rest) if rest else None

@@ -8,15 +8,13 @@ import numpy as np
 
 from kit.data.documents import fingerprint
 from kit.data.progress import track
-from kit.data.resources import cache_folder, file_stamp, source_hashes
+from kit.data.resources import cache_folder, file_stamp, runtime_hashes
 from kit.data.staging import exclusively
 from kit.runtime.audio import Floats
 from kit.runtime.ensemble import FileScores, Member, score_files
 from kit.runtime.files import replacing
 
 log = logging.getLogger(__name__)
-
-SOURCES = [f"runtime/{name}.py" for name in ("blend", "ensemble", "mel", "outside", "post", "tiles", "waves")]
 
 
 def cached_windows(
@@ -27,7 +25,7 @@ def cached_windows(
     description: str,
 ) -> dict[Path, Path]:
     """For each readable file, a .npy file of half floats. `key` stands for the members and for `reduce`."""
-    folder = cache_folder() / "windows" / fingerprint(key, source_hashes(*SOURCES))
+    folder = cache_folder() / "windows" / fingerprint(key, runtime_hashes())
     stored = {path: folder / f"{fingerprint(file_stamp(path))}.npy" for path in paths if path.is_file()}
     with exclusively(f"scoring windows for {folder.name}"):
         if missing := [path for path, kept in stored.items() if not kept.is_file()]:

@@ -6,8 +6,9 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt
 
-from kit.data.documents import Document, UserPath, read_toml, read_values
+from kit.data.documents import Document, read_toml
 from kit.data.own_code import is_callable_name
+from kit.data.typed import UserPath, read_text
 from kit.runtime.waves import LONGEST_PART_S, WaveSpec
 
 
@@ -29,7 +30,7 @@ class Card(Document):
 
     def read_names(self) -> list[str]:
         """Without a first column that counts the lines."""
-        lines = read_values(self.names, lambda text: {"lines": text.strip().splitlines()})["lines"]
+        lines = read_text(self.names).strip().splitlines()
         return [
             re.sub(rf"^({place - 1}|{place}|{place + 1})[,;\t](?=\D)", "", line).strip()
             for place, line in enumerate(lines)

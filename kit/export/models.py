@@ -15,8 +15,7 @@ from kit.data.own_code import is_callable_name
 from kit.data.resources import source_hashes
 from kit.data.staging import cached_folder
 from kit.runtime.agreement import sample_tiles
-from kit.runtime.errors import InputError, KitError
-from kit.runtime.files import file_sha256
+from kit.runtime.errors import KitError
 from kit.runtime.network import ENCODER_FILE, import_openvino, openvino_core
 from kit.runtime.trees import TREES_FILE
 from kit.train.run import Run
@@ -118,8 +117,7 @@ def _export_int8(run: Run, original: Path, data: DataFolder, folder: Path) -> No
 
 def export_trees(run: Run) -> Path:
     """A folder with the run's trees, named after them."""
-    if not (path := run.folder / TREES_FILE).is_file() or file_sha256(path) != run.record.trees:
-        raise InputError(f"{path}: missing, or changed since training. Copy the run again.")
+    path = run.verified(TREES_FILE, run.record.trees)
 
     def fill(folder: Path) -> None:
         shutil.copyfile(path, folder / TREES_FILE)

@@ -47,7 +47,7 @@ def import_model(card_path: Path, data: DataFolder, out: Path) -> Run:
         if labelled and not heard:
             table = score_alone(OutsideNetwork(draft, [*outputs]).as_member(), labelled.paths, [*outputs])
             write_table(table, draft / SOUNDSCAPES_FILE)
-            auc = macro_auc(labelled.truth.loc[labelled.truth.index.isin(table.index), [*outputs]], table)
+            auc = macro_auc(labelled.truth_of(table)[[*outputs]], table)
         weights = (draft / OUTSIDE_FILE).with_suffix(".bin")
         files = {name: file_sha256(draft / name) for name in (OUTSIDE_FILE, CARD_FILE)}
         record = RunRecord(

@@ -25,7 +25,7 @@ from kit.runtime.post import smooth
 from kit.runtime.rows import row_stem
 from kit.train.material import gather_material, require_sources
 from kit.train.pipeline import train_on
-from kit.train.run import FOLDS_FILE, OUT_OF_FOLD_FILE, RUN_FILE, SOUNDSCAPES_FILE, Run, open_run
+from kit.train.run import FOLDS_FILE, OUT_OF_FOLD_FILE, RUN_FILE, SOUNDSCAPES_FILE, Run, open_run, trained_soundscapes
 from kit.train.validation import held_out_metrics, soundscape_auc
 
 log = logging.getLogger(__name__)
@@ -67,8 +67,7 @@ def run_grid(grid: Grid, data: DataFolder, out: Path) -> Comparison:
     runs, recordings = _train_all(grid, data, out)
     cases = [(case, [runs[recipe.model_dump_json()] for recipe in case.recipes]) for case in grid.cases]
     if metric == "soundscape_auc":
-        trained = {stem for run in runs.values() for stem in run.record.trained_soundscapes}
-        if not (labelled := labelled and labelled.without(trained)):
+        if not (labelled := labelled and labelled.without(trained_soundscapes(runs.values()))):
             raise InputError(
                 f"{data.root}: between them, the cases train on all its labelled soundscapes. Give them one "
                 "labelled.split, and a labelled.held_out above 0."
@@ -145,10 +144,7 @@ def _on_soundscapes(run: Run, smoothing: float, labelled: LabelledSoundscapes) -
 
 def _out_of_fold(runs: Sequence[Run], recordings: Sequence[Recording], metric: Metric) -> dict[Path, float | None]:
     """On the recordings that every run held out, since cases can add recordings and leave some out."""
-    folds = (pd.read_csv(run.folder / FOLDS_FILE, index_col=0)["fold"] for run in runs)
+    folds = (run.table(FOLDS_FILE)["fold"] for run in runs)
     common = set.intersection(*(set(fold.index[fold != NEVER_HELD_OUT]) for fold in folds))
     judged = [recording for recording in recordings if recording.filename in common]
-    return {
-        run.folder: held_out_metrics(pd.read_csv(run.folder / OUT_OF_FOLD_FILE, index_col=0), judged).get(metric)
-        for run in runs
-    }
+    return {run.folder: held_out_metrics(run.table(OUT_OF_FOLD_FILE), judged).get(metric) for run in runs}

@@ -9,15 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from kit.data.backgrounds import background_sources
+from kit.data.catalogue import read_catalogue
 from kit.data.duplicates import find_duplicates
 from kit.data.folder import DataFolder
 from kit.data.folds import NEVER_HELD_OUT
-from kit.data.metadata import archive_id, read_catalogue
-from kit.data.recording import Recording, recording_truth
+from kit.data.recording import Recording, archive_id, recording_truth
 from kit.data.resources import file_stamp, source_hashes
 from kit.data.scenes import arrange_scenes
+from kit.data.tables import read_scores
 from kit.plan.evidence import Evidence, from_tables
-from kit.plan.predictions import FilesByFolds, computed_scores, read_scores
+from kit.plan.predictions import FilesByFolds, computed_scores
 from kit.runtime.audio import has_sound
 from kit.runtime.rows import row_ids, row_stem
 from kit.train.run import FOLDS_FILE, OUT_OF_FOLD_FILE, Run

@@ -15,7 +15,7 @@ import psutil
 
 from kit.data.documents import Document, read_toml, write_text
 from kit.data.resources import SHIPPED
-from kit.runtime.ensemble import CORES_VARIABLE
+from kit.runtime.crew import CORES_VARIABLE
 from kit.runtime.errors import KitError
 
 

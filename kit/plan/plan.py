@@ -2,13 +2,15 @@
 
 import logging
 import os
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
 import tomli_w
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from kit.data.documents import Artefact, Document, fingerprint, read_values, validate, write_text
+from kit.data.documents import Artefact, Document, fingerprint, validate, write_text
+from kit.data.typed import UserPath, read_toml_values
 from kit.export.models import Precision
 from kit.plan.post import Post
 from kit.runtime.errors import InputError
@@ -34,13 +36,18 @@ FIRST_KEYS = (
 
 
 class PlanMember(Document):
-    run: Path
+    run: UserPath
     weight: PositiveFloat = 1.0
     precision: Precision = "f32"
     folds: PositiveInt | None = None  # how many of its models are used, if not all
     shifted: bool = False
     rescored: bool = False
     validation_auc: float | None = None
+
+    def passes(self, run: Run) -> list[tuple[int, bool, float]]:
+        """Each one's fold, whether it is shifted, and its share of the weight."""
+        pairs = list(product(range(self.folds or len(run.record.weights)), {False, self.shifted}))
+        return [(fold, shifted, self.weight / len(pairs)) for fold, shifted in pairs]
 
 
 class Plan(Artefact, Post):
@@ -55,7 +62,7 @@ class Plan(Artefact, Post):
 
 def read_plan(path: Path) -> Plan:
     """The plan, with the runs' paths starting from the working directory."""
-    entries = (values := read_values(path)).get("members")
+    entries = (values := read_toml_values(path)).get("members")
     for key in Post.model_fields if isinstance(entries, list) else ():
         if any(isinstance(entry, dict) and key in entry for entry in entries or ()):
             raise InputError(f"{path}: {key} is for the whole plan. Move it above the first [[members]].")
@@ -105,4 +112,5 @@ def _keep_if_edited(path: Path) -> None:
 
 def relative_path(path: Path, start: Path) -> str:
     """As a stored path, which stays true when the folder that holds both is moved."""
-    return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+    path, start = path.resolve(), start.resolve()
+    return Path(os.path.relpath(path, start) if path.drive == start.drive else path).as_posix()

@@ -5,17 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from kit.data.documents import fingerprint
 from kit.data.folder import DataFolder
 from kit.data.progress import track
-from kit.data.resources import file_stamp, source_hashes
+from kit.data.resources import file_stamp, runtime_hashes
 from kit.data.staging import cached_folder
+from kit.data.tables import read_scores
 from kit.export.models import export_run, export_trees, model_keys
 from kit.runtime.ensemble import score_files
-from kit.runtime.errors import InputError
 from kit.runtime.loading import open_network
 from kit.runtime.rows import score_table, write_table
 from kit.runtime.trees import Rescorer
@@ -24,30 +23,8 @@ from kit.train.run import Run
 log = logging.getLogger(__name__)
 
 SCORES_FILE = "scores.csv"
-SCORING_SOURCES = (
-    "runtime/ensemble.py",
-    "runtime/mel.py",
-    "runtime/outside.py",
-    "runtime/tiles.py",
-    "runtime/waves.py",
-    "runtime/trees.py",
-    "runtime/candidates.py",
-)
 
 FilesByFolds = Mapping[tuple[int, ...], Sequence[Path]]  # the files that the mean of each set of folds is to score
-
-
-def read_scores(path: Path) -> pd.DataFrame | None:
-    """A table that the kit wrote; None if it is not there."""
-    if not path.is_file():
-        return None
-    try:
-        table = pd.read_csv(path, index_col=0, converters={0: str}, na_filter=False).astype(np.float32)
-    except ValueError as error:
-        raise InputError(f"{path}: changed since training ({error}). Copy the run again.") from error
-    if table.index.has_duplicates or not np.isfinite(table.to_numpy()).all():
-        raise InputError(f"{path}: has a repeated row, or a cell that is no number. Copy the run again.")
-    return table
 
 
 def soundscape_scores(
@@ -80,9 +57,7 @@ def computed_scores(
             tables.append(score_table(scored, members, classes))
         write_table(pd.concat(tables), folder / SCORES_FILE)
 
-    key = fingerprint(
-        model_keys(run, data, "f32"), audio_key, shifted, rescored and run.trees_key, source_hashes(*SCORING_SOURCES)
-    )
+    key = fingerprint(model_keys(run, data, "f32"), audio_key, shifted, rescored and run.trees_key, runtime_hashes())
     table = read_scores(cached_folder("predictions", key, fill) / SCORES_FILE)
     assert table is not None
     return table

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from kit.data.catalogue import read_catalogue
 from kit.data.folder import DataFolder
-from kit.data.metadata import read_catalogue
 from kit.data.soft_labels import require_labels_or_nothing, write_labels
 from kit.data.window_cache import cached_windows
 from kit.export.models import export_run, model_keys
@@ -22,7 +22,7 @@ from kit.runtime.errors import InputError
 from kit.runtime.loading import open_network
 from kit.runtime.rows import score_table
 from kit.train.model import load_model
-from kit.train.run import Run, open_runs
+from kit.train.run import Run, open_runs, trained_soundscapes
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,7 @@ def pseudo_label(teacher: Path, data: DataFolder, out: Path, with_recordings: bo
     if not stored:
         raise InputError(f"{data.root}: none of its files could be labelled. Run `birdclef check` on it.")
     labels = {data.name_of(path): np.load(kept) for path, kept in stored.items()}
-    heard = {stem for run in runs for stem in run.record.trained_soundscapes}
-    write_labels(out, labels, classes, [run.folder.resolve().name for run in runs], heard)
+    write_labels(out, labels, classes, [run.folder.resolve().name for run in runs], trained_soundscapes(runs))
     tops = [labels[data.name_of(path)].max(axis=1) for path in soundscapes if path in stored]
     confident = sum(int((top_w > 0).sum()) for top_w in tops)
     return Labelling(out, len(tops), len(labels) - len(tops), sum(map(len, tops)), confident, len(classes))
@@ -91,8 +90,9 @@ def _members(entry: PlanMember, run: Run, data: DataFolder, classes: Sequence[st
     """In float32: through torch if there is a GPU, and else through OpenVINO."""
     if (device := gpu()) and not run.record.outside:
         models = [load_model(path, run.recipe, len(run.record.classes)).to(device) for path in run.weights_paths()]
-        folds = [Member(run.front_end, m.encode, m.classify).scoring(classes, run.record.classes) for m in models]
+        folds = [m.as_member().scoring(classes, run.record.classes) for m in models]
     else:
         folds = [open_network(folder, classes).as_member() for folder in export_run(run, data, "f32")[: entry.folds]]
-    passes = [(fold, shifted) for fold in folds[: entry.folds] for shifted in {False, entry.shifted}]
-    return [replace(fold, weight=entry.weight / len(passes), shifted=shifted, run=run.id) for fold, shifted in passes]
+    return [
+        replace(folds[fold], weight=share, shifted=shifted, run=run.id) for fold, shifted, share in entry.passes(run)
+    ]

@@ -12,10 +12,11 @@ import pandas as pd
 from kit.data.folder import DataFolder
 from kit.data.seams import are_joined_clips
 from kit.data.soundscapes import LabelledSoundscapes
+from kit.data.tables import read_scores
 from kit.plan.evidence import WORDS, Evidence, EvidenceKind, aligned, common_rows, from_tables
 from kit.plan.held_out import HeldOut
-from kit.plan.predictions import read_scores, soundscape_scores
-from kit.runtime.ensemble import usable_cores
+from kit.plan.predictions import soundscape_scores
+from kit.runtime.crew import usable_cores
 from kit.runtime.errors import InputError
 from kit.runtime.rows import row_stem
 from kit.train.run import FIRST_FOLD_FILE, RESCORED_FILE, SOUNDSCAPES_FILE, Run

@@ -13,7 +13,8 @@ from typing import Any
 
 import pandas as pd
 
-from kit.runtime.ensemble import DECODING, Member, score_files, usable_cores
+from kit.runtime.crew import usable_cores
+from kit.runtime.ensemble import DECODING, Member, score_files
 from kit.runtime.loading import open_network
 from kit.runtime.workload import measure_speed
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kit.data.documents import fingerprint, read_json, write_json
 from kit.data.folder import DataFolder
-from kit.data.resources import PACKAGE, cache_folder, file_stamp, source_hashes
+from kit.data.resources import cache_folder, file_stamp, runtime_hashes, source_hashes
 from kit.export.models import Int8Refused, Precision, export_run, int8_method, shape_key
 from kit.plan.cost import ModelCost, Pricing, Timings, measure
 from kit.plan.gate import pass_gate
@@ -77,7 +77,7 @@ def gated_precision(run: Run, data: DataFolder) -> Precision:
 def costs_on_kaggle(exports: dict[Model, Path], data: DataFolder) -> dict[Model, ModelCost]:
     """Each is projected by this CPU's speed at the time when it was measured."""
     audio, machine = data.other_audio(2 * kaggle_machine().cores), kaggle_machine().model_dump()
-    code = source_hashes("plan/stopwatch.py", *sorted(f"runtime/{path.name}" for path in PACKAGE.glob("runtime/*.py")))
+    code = source_hashes("plan/stopwatch.py"), runtime_hashes()
     method = fingerprint(code, int8_method(), machine, list(map(file_stamp, audio)))
     paths = {key: cache_folder() / "timings" / f"{fingerprint(key, method)}.json" for key in exports}
     if kept := {key: read_json(Timings, path) for key, path in paths.items() if path.is_file()}:

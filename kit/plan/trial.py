@@ -15,7 +15,7 @@ from kit.plan.post import count_sites
 from kit.plan.resampling import Reals, Sample
 from kit.runtime.audio import Floats
 from kit.runtime.blend import Blend, combine, to_scale
-from kit.runtime.ensemble import usable_cores
+from kit.runtime.crew import usable_cores
 
 PRIOR_PARTS = 5
 KEPT_BLENDS = 4

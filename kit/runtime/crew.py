@@ -1,6 +1,7 @@
 """Threads that nobody has to wait for. Python cannot kill one that hangs, so it is left behind and replaced."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,6 +13,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 TICK_S = 0.05
+CORES_VARIABLE = "BIRDCLEF_CORES"
 
 
 class Hung(Exception):
@@ -107,3 +109,8 @@ class Crew:
                     future.set_exception(Hung(f"no progress for {self.patience_s:g} s"))
                     self.has_stragglers = True
                     self._hire()
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(os.environ.get(CORES_VARIABLE, cores)))

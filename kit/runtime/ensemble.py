@@ -1,6 +1,5 @@
 """Scoring files with several members. Axes: w windows, m mel bands, f frames, c classes."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -13,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from kit.runtime.audio import Floats, UnreadableAudio
-from kit.runtime.crew import Crew
+from kit.runtime.crew import Crew, usable_cores
 from kit.runtime.tiles import FrontEnd, Piece, read_pieces
 
-CORES_VARIABLE = "BIRDCLEF_CORES"
 DECODING = "decoding"
 
 
@@ -63,11 +61,6 @@ class FileScores:
     @property
     def windows(self) -> int:
         return len(next(iter(self.scores.values()), ()))
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, int(os.environ.get(CORES_VARIABLE, cores)))
 
 
 def score_files(paths: Sequence[Path], members: Sequence[Member]) -> Iterator[FileScores]:

@@ -15,8 +15,8 @@ import pandas as pd
 from kit.runtime.audio import list_audio
 from kit.runtime.birds import fill_birds, name_birds
 from kit.runtime.commit_run import log_speed, recheck_int8
-from kit.runtime.crew import Crew
-from kit.runtime.ensemble import FileScores, usable_cores
+from kit.runtime.crew import Crew, usable_cores
+from kit.runtime.ensemble import FileScores
 from kit.runtime.errors import KitError
 from kit.runtime.guard import Guard
 from kit.runtime.lengths import Lengths

@@ -14,7 +14,8 @@ import numpy as np
 from scipy.special import expit
 
 from kit.runtime.audio import Floats
-from kit.runtime.ensemble import Member, usable_cores
+from kit.runtime.crew import usable_cores
+from kit.runtime.ensemble import Member
 from kit.runtime.mel import MelSpec
 
 ENCODER_FILE = "encoder.xml"

@@ -18,13 +18,18 @@ class OwnFunctionFailed(InputError):
         super().__init__(f"The plan's function {name} {cause}. Correct it, and build again.")
 
 
+def run_as_module(name: str, source: str | bytes, file: str, package: str = "") -> ModuleType:
+    sys.modules[name] = module = ModuleType(name)  # dataclasses look for it there
+    module.__file__, module.__package__ = file, package
+    exec(compile(source, file, "exec"), vars(module))
+    return module
+
+
 class OwnFunction:
     def __init__(self, name: str, source: str) -> None:
         self.name, (module_name, _, attribute) = name, name.partition(":")
-        sys.modules["own_post_module"] = module = ModuleType("own_post_module")  # dataclasses look for it there
         try:
-            exec(compile(source, f"{module_name}.py", "exec"), vars(module))
-            self.function = getattr(module, attribute)
+            self.function = getattr(run_as_module("own_post_module", source, f"{module_name}.py"), attribute)
         except Exception as error:
             raise OwnFunctionFailed(name, f"cannot be loaded ({describe_error(error)})") from error
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from kit.runtime.audio import Floats
 from kit.runtime.candidates import Census, occasion_of
-from kit.runtime.ensemble import FileScores, usable_cores
+from kit.runtime.crew import usable_cores
+from kit.runtime.ensemble import FileScores
 
 TREES_FILE = "trees.json"
 PASSED_OVER = 1e-5  # scales the scores of the other species, which keep their order below the candidates

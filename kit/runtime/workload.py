@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from kit.runtime.audio import WINDOW_SAMPLES
-from kit.runtime.ensemble import usable_cores
+from kit.runtime.crew import usable_cores
 from kit.runtime.mel import MelSpec, power_mel
 from kit.runtime.network import Graph, import_openvino
 

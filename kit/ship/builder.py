@@ -5,7 +5,6 @@ import logging
 import shutil
 from collections.abc import Sequence
 from fnmatch import fnmatch
-from itertools import product
 from operator import itemgetter
 from pathlib import Path
 
@@ -96,19 +95,18 @@ def _require_replaceable(out: Path) -> None:
 def _resolve(plan_path: Path, data: DataFolder) -> tuple[list[tuple[Run, Precision]], list[BuiltMember], ResolvedPost]:
     """The plan's runs with their precisions, their models, and what follows the blend.
 
-    A run's folds and passes share its weight. The guard gives up the last model first, so further folds follow every
-    run's first, and shifted passes follow those.
+    The guard gives up the last model first, so further folds follow every run's first, and shifted passes follow those.
     """
     entries = (plan := read_plan(plan_path)).members
     runs, ranked = open_members(plan, data.classes, plan_path), []
     for entry, run, auc in zip(entries, runs, comparable_aucs(runs), strict=True):
         keys = list(zip(model_keys(run, data, entry.precision), model_keys(run, data, "f32"), strict=True))
-        models = list(product({False, entry.shifted}, enumerate(keys[: entry.folds])))
-        for shifted, (fold, (key, original)) in models:
+        for fold, shifted, weight in entry.passes(run):
+            key, original = keys[fold]
             member = BuiltMember(
                 run=run.folder.resolve().name,
                 model=key,
-                weight=entry.weight / len(models),
+                weight=weight,
                 original=None if key == original else original,
                 shifted=shifted,
                 trees=run.trees_key if entry.rescored else None,

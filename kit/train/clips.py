@@ -62,12 +62,13 @@ class Cutter:
             frames_f %= heard
         else:
             frames_f[(frames_f < 0) | (frames_f >= heard) | (np.arange(frames) >= content)] = SILENT
-        hops = heard - 1 + -(-mel.n_fft // mel.hop)
-        return Clip(
-            read(first * mel.hop - mel.n_fft // 2, hops * mel.hop),
-            frames_f,
-            first if self.method in ("crop", "first") else None,
-        )
+        wave_t = read(*_samples_under(first, heard, mel))
+        return Clip(wave_t, frames_f, first if self.method in ("crop", "first") else None)
+
+
+def _samples_under(first: int, frames: int, mel: MelSpec) -> tuple[int, int]:
+    """The start and the length of the audio that these frames need."""
+    return first * mel.hop - mel.n_fft // 2, (frames - 1 + -(-mel.n_fft // mel.hop)) * mel.hop
 
 
 def cut_windows(
@@ -87,8 +88,7 @@ def cut_windows(
     first, frames_f = first - mel.margin_frames, np.arange(frames)
     if frames == mel.window_frames:
         frames_f = (rng.integers(frames) + (frames_f * speed).astype(np.int64)) % frames
-    hops = frames - 1 + -(-mel.n_fft // mel.hop)
-    wave_t = reader.read(recording, first * mel.hop - mel.n_fft // 2, hops * mel.hop)
+    wave_t = reader.read(recording, *_samples_under(first, frames, mel))
     is_inside_f = (first + frames_f >= 0) & (first + frames_f < mel.frames(recording.samples))
     return Clip(wave_t, np.where(is_inside_f, frames_f, SILENT), first)
 

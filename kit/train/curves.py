@@ -8,7 +8,6 @@ import pandas as pd
 from kit.data.pictures import new_figure, save_figure
 from kit.data.recording import Recording
 from kit.data.soundscapes import LabelledSoundscapes
-from kit.runtime.ensemble import Member
 from kit.runtime.files import replacing
 from kit.runtime.rows import score_alone
 from kit.train.model import TileModel
@@ -50,7 +49,7 @@ class Curves:
             table.drop_duplicates(["fold", "epoch"], keep="last").to_csv(draft, index=False)
 
     def _validate(self, model: TileModel) -> dict[str, float | None]:
-        member = Member(self.recipe.mel, model.encode, model.classify)
+        member = model.as_member()
         some = self.held_out[:: 1 + len(self.held_out) // VALIDATED_RECORDINGS]
         metrics = held_out_metrics(score_recordings(member, some, self.classes), some)
         if labelled := self.labelled:

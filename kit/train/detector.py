@@ -76,7 +76,7 @@ def detect_calls(
         if accuracy is not None and accuracy <= by_chance:
             log.warning("The call detector is not clearly better than a constant answer, so it softens no targets")
             return Calls(accuracy=accuracy, chances=[[] for _ in recordings])
-        members = [Member(own.mel, model.encode, model.classify) for model in models]
+        members = [model.as_member() for model in models]
         for first in range(0, len(recordings), SAVED_TOGETHER):
             log.info("Looking for calls, from recording %d of %d", first + 1, len(recordings))
             chances += _chances(members, recordings[first : first + SAVED_TOGETHER], folder)
@@ -101,7 +101,7 @@ def _train_detectors(
     if recipe.train.folds > 1:
         splits = list(StratifiedKFold(recipe.train.folds, shuffle=True, random_state=42).split(labels, labels))
     for fold, (trained, held_out) in enumerate(splits):
-        judge = partial(_accuracy, [clips[index] for index in held_out], recipe) if len(held_out) else None
+        judge = partial(_accuracy, [clips[index] for index in held_out]) if len(held_out) else None
         if not (path := folder / f"model-{fold}.safetensors").exists():
             log.info("Call detector %d of %d: %d clips", fold + 1, len(splits), len(trained))
             samples = Samples([clips[index] for index in trained], [BIRD], reader, recipe, fold)
@@ -111,6 +111,6 @@ def _train_detectors(
     return models, float(np.mean(accuracies)) if accuracies else None
 
 
-def _accuracy(clips: Sequence[Recording], recipe: Recipe, model: TileModel) -> float:
-    scored = score_windows([Member(recipe.mel, model.encode, model.classify)], clips, windows=1, shown=False)
+def _accuracy(clips: Sequence[Recording], model: TileModel) -> float:
+    scored = score_windows([model.as_member()], clips, windows=1, shown=False)
     return float(np.mean([(scores_wc[0, 0] > 0.5) == bool(clip.primary) for clip, scores_wc in scored]))

@@ -45,7 +45,7 @@ def finish_run(
     """`accuracy` is the call detector's."""
     recipe, classes, labelled = material.recipe, material.data.classes, material.lessons.validation
     models = [load_model(path, recipe, len(classes)).to(accelerator.device) for path in weights_paths]
-    members = [Member(recipe.mel, each.encode, each.classify) for each in models]
+    members = [each.as_member() for each in models]
     paths = labelled.paths if labelled else []
     files, rescored = list(track(score_files(paths, members), "Validating", len(paths))), None
     if recipe.rescore.enabled:

@@ -32,7 +32,7 @@ def train_model(
     is_shared: bool = True,
 ) -> None:
     """Going on from what a stopped attempt left beside `path`. `record` gets each epoch's number and loss."""
-    checkpoint, best = (path.with_name(path.name.replace("model", kind)) for kind in ("checkpoint", "best"))
+    checkpoint, best = beside(path, "checkpoint"), beside(path, "best")
     recipe, classes, code = samples.recipe, samples.classes, path.parent / CODE_FOLDER
     torch.manual_seed(samples.seed_for(0))
     if start:
@@ -55,6 +55,10 @@ def train_model(
         else:
             save_tensors(path, model.state_dict())
         checkpoint.unlink(missing_ok=True)
+
+
+def beside(weights_path: Path, kind: str) -> Path:
+    return weights_path.with_name(weights_path.name.replace("model", kind))
 
 
 def _stored_score(path: Path) -> float:

@@ -2,38 +2,30 @@
 
 import logging
 import math
-import shutil
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import send_to_device
 from torch import nn
-from torch.utils.data import DataLoader
 
 from kit.data.progress import track
-from kit.runtime.ensemble import usable_cores
 from kit.runtime.errors import KitError
 from kit.train.augment import Augmenter
 from kit.train.checkpoint import restore_checkpoint, save_checkpoint
 from kit.train.learner import Average, Learner
+from kit.train.loaders import load_batches
 from kit.train.loss import Criterion, l1_norm
 from kit.train.model import TileModel
-from kit.train.recipe import Recipe
 from kit.train.run import CODE_FOLDER
-from kit.train.samples import Batch, Samples
+from kit.train.samples import Samples
 from kit.train.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_EVERY_S = 60
-MAX_LOADERS = 12
-LOADER_BATCHES = 3  # that each loader can have under way
-SHARED_MEMORY = Path("/dev/shm")
 MAX_GRADIENT_NORM = 5.0
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
 
@@ -58,32 +50,6 @@ def lr_factor(step: int, steps: int, warmup: float) -> float:
     if step < rising:
         return (step + 1) / rising
     return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
-
-
-def count_loaders(recipe: Recipe, device: torch.device, processes: int = 1) -> int:
-    """As many as have room for their batches in shared memory, of which a container may have little."""
-    if device.type != "cuda":
-        return 0  # the model needs every core
-    layers = 1 + max(1, sum(recipe.augment.mix)) + bool(recipe.noise.folders)
-    batch_bytes = 4 * recipe.train.batch_size * layers * recipe.sample_frames * recipe.mel.hop
-    free_bytes = shutil.disk_usage(SHARED_MEMORY).free if SHARED_MEMORY.is_dir() else math.inf
-    return int(min(-(-usable_cores() // processes), MAX_LOADERS, free_bytes / (LOADER_BATCHES * batch_bytes)))
-
-
-def load_batches(samples: Samples, steps: range, device: torch.device, rank: int, processes: int) -> Iterable[Batch]:
-    """This process's share of each step's samples, so that a batch is the same on any number of devices."""
-    size, loaders = samples.recipe.train.batch_size, count_loaders(samples.recipe, device, processes)
-    batches = DataLoader(
-        samples,
-        size // processes,
-        sampler=range(steps.start * size + rank, steps.stop * size, processes),
-        num_workers=loaders,
-        collate_fn=samples.collate,
-        # Forked loaders share the cached audio; any other kind would each get a copy.
-        multiprocessing_context="fork" if loaders and sys.platform == "linux" else None,
-        pin_memory=device.type == "cuda",
-    )
-    return (send_to_device(batch, device, non_blocking=True) for batch in batches)
 
 
 def fit(

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 from kit.data.backgrounds import background_sources, extract_backgrounds, read_noises
+from kit.data.catalogue import Catalogue, read_catalogue
 from kit.data.cleaning import cleaned_recordings, weighted_by_rating
 from kit.data.documents import fingerprint
 from kit.data.duplicates import find_duplicates
 from kit.data.folder import DataFolder
 from kit.data.folds import NEVER_HELD_OUT, assign_folds
 from kit.data.geography import describe_survey, near_region, survey
-from kit.data.metadata import Catalogue, read_catalogue
 from kit.data.nocall import read_clips
 from kit.data.own_code import load_callable, source_path
 from kit.data.recording import Recording

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
 from kit.runtime.audio import Floats
+from kit.runtime.ensemble import Member
 from kit.runtime.mel import MelSpec
 from kit.train.backbone import Backbone
 from kit.train.head import Head
@@ -50,7 +51,7 @@ class Encoder(nn.Module):
 class TileModel(nn.Module):
     def __init__(self, settings: ModelSettings, mel: MelSpec, classes: int, code: Path = Path()) -> None:
         super().__init__()
-        self.encoder = Encoder(settings, mel, code)
+        self.mel, self.encoder = mel, Encoder(settings, mel, code)
         self.head = Head(settings, self.encoder.backbone.steps, classes)
 
     def forward(self, power_bwmf: Tensor) -> Tensor:
@@ -59,9 +60,11 @@ class TileModel(nn.Module):
     def steps(self, power_bwmf: Tensor) -> Tensor:
         return self.encoder(power_bwmf.flatten(0, 1)).unflatten(0, power_bwmf.shape[:2])
 
+    def as_member(self) -> Member:
+        return Member(self.mel, self.encode, self.classify)
+
     @torch.inference_mode()
     def encode(self, tiles_wmf: Floats) -> Floats:
-        """With `classify`, this makes the model a member of the runtime's ensemble."""
         return self.encoder(self._on_device(tiles_wmf)).cpu().numpy()
 
     @torch.inference_mode()

@@ -14,20 +14,20 @@ from kit.data.documents import read_json, write_json
 from kit.data.folder import DataFolder
 from kit.data.folds import assign_folds
 from kit.data.soundscapes import LabelledSoundscapes
-from kit.runtime.ensemble import Member
 from kit.runtime.errors import InputError
 from kit.runtime.rows import score_alone
 from kit.train.curves import Curves
 from kit.train.detector import Calls, detect_calls
 from kit.train.devices import make_accelerator, scale_restored
 from kit.train.finish import finish_run
-from kit.train.fold import train_model
+from kit.train.fold import beside, train_model
 from kit.train.material import Material, gather_material
 from kit.train.model import TileModel
 from kit.train.recipe import Recipe
-from kit.train.run import CALLS_FILE, Run, begun_inputs, open_run, require_trainable, training_in
+from kit.train.run import CALLS_FILE, Run, open_run
 from kit.train.samples import Samples
 from kit.train.teachers import Teachers
+from kit.train.unfinished import begun_inputs, require_trainable, training_in
 from kit.train.validation import soundscape_score
 
 log = logging.getLogger(__name__)
@@ -61,8 +61,8 @@ def train_on(material: Material, out: Path) -> Run:
         for fold in untrained:
             _train_fold(material, fold, teachers, accelerator, weights_paths[fold])
         if accelerator.is_main_process:
-            for leftover in out.glob("checkpoint-*.safetensors"):  # of a kill just after the weights were saved
-                leftover.unlink()
+            for path in weights_paths:  # a kill just after the weights were saved leaves their checkpoint
+                beside(path, "checkpoint").unlink(missing_ok=True)
             finish_run(material, weights_paths, accelerator, accuracy, out)
     accelerator.wait_for_everyone()
     return open_run(out)
@@ -88,7 +88,7 @@ def _train_fold(material: Material, fold: int, teachers: Teachers, accelerator: 
     curves = Curves(path.parent, fold, recipe, classes, labelled, material.held_out(fold))
 
     def on_soundscapes(labelled: LabelledSoundscapes, model: TileModel) -> float:
-        table = score_alone(Member(recipe.mel, model.encode, model.classify), labelled.paths, classes)
+        table = score_alone(model.as_member(), labelled.paths, classes)
         return soundscape_score(table, labelled, material.data.competition)
 
     judge = partial(on_soundscapes, labelled) if labelled and recipe.train.best_epoch else None

@@ -1,7 +1,6 @@
 """A recipe: its sections together, and its files."""
 
 import math
-import tomllib
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from kit.data.documents import Document, read_values, validate
+from kit.data.documents import Document, validate
 from kit.data.geography import GeographySettings
 from kit.data.own_code import is_callable_name
 from kit.data.resources import find_toml
+from kit.data.typed import parse_toml, read_toml_values
 from kit.runtime.audio import RATE_HZ, WINDOW_S
 from kit.runtime.errors import InputError
 from kit.runtime.mel import MelSpec
@@ -133,14 +133,16 @@ def changed_recipe(path: Path, changes: Iterable[dict[str, Any]], source: object
 
 
 def _without_nones(values: dict[str, Any]) -> dict[str, Any]:
-    """TOML has no null, so the text "none" takes a setting back to its default."""
-    return {k: _without_nones(v) if isinstance(v, dict) else v for k, v in values.items() if v != "none"}
+    """None, or the text "none", takes a setting back to its default."""
+    return {
+        k: _without_nones(v) if isinstance(v, dict) else v for k, v in values.items() if v not in (None, "none", "None")
+    }
 
 
 def _read_extending(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in children:
         raise InputError(f"{path}: it extends itself. Remove one `extend` from the chain.")
-    values = read_values(path)
+    values = read_toml_values(path)
     if "extend" not in values:
         return values
     parent = find_toml(str(values.pop("extend")), "train_scripts", path.parent)
@@ -156,18 +158,17 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_change(setting: tuple[str, Any]) -> dict[str, Any]:
-    """From a name like `train.lr` and its value. None takes it back to its default."""
-    (section, dot, key), value = setting[0].partition("."), "none" if setting[1] is None else setting[1]
+    """From a name like `train.lr` and its value."""
+    (section, dot, key), value = setting[0].partition("."), setting[1]
     return {section: {key: value} if dot else value}
 
 
 def parse_override(override: str) -> dict[str, Any]:
     name, equals, text = override.partition("=")
-    section, dot, key = name.strip().partition(".")
-    if not (equals and dot):
+    if not (equals and "." in name):
         raise InputError(f"--set {override}: not SECTION.KEY=VALUE. Write it like --set train.epochs=5.")
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+        value = parse_toml(f"value = {text}")["value"]
+    except ValueError:
         value = text.strip()  # a name or a path needs no quotes
-    return {section: {key: value}}
+    return as_change((name.strip(), value))

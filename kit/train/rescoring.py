@@ -20,7 +20,8 @@ from kit.data.recording import Recording, recording_truth
 from kit.data.soundscapes import LabelledSoundscapes
 from kit.runtime.audio import Floats
 from kit.runtime.candidates import FEATURES, Census, Occasion, occasion_of
-from kit.runtime.ensemble import FileScores, Member, usable_cores
+from kit.runtime.crew import usable_cores
+from kit.runtime.ensemble import FileScores, Member
 from kit.runtime.errors import InputError
 from kit.runtime.rows import row_ids
 from kit.train.material import Material

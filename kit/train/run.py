@@ -1,20 +1,18 @@
 """A run's folder. It is finished once it has a run.json, which is written last."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-import tomli_w
-from filelock import FileLock, Timeout
+import pandas as pd
 from pydantic import Field
 
-from kit.data.documents import Artefact, Document, fingerprint, read_json, write_text
-from kit.data.own_code import module_file, source_path
+from kit.data.documents import Artefact, Document, fingerprint, read_json
+from kit.data.tables import read_scores
 from kit.runtime.errors import InputError
-from kit.runtime.files import file_sha256, replacing
+from kit.runtime.files import file_sha256
 from kit.runtime.tiles import FrontEnd
 from kit.runtime.waves import WaveSpec
 from kit.train.recipe import Recipe
@@ -29,7 +27,6 @@ CODE_FOLDER = "code"
 FOLDS_FILE = "folds.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
 INPUTS_FILE = "unfinished.txt"
-LOCK_FILE = ".lock"
 
 
 class Rung(Document):
@@ -95,9 +92,18 @@ class Run:
     def weights_paths(self) -> list[Path]:
         """One for each fold, once every file is known to be as it was written."""
         for name, sha256 in (self.record.weights | (self.record.outside.files if self.record.outside else {})).items():
-            if not (self.folder / name).is_file() or file_sha256(self.folder / name) != sha256:
-                raise InputError(f"{self.folder / name}: missing, or changed since training. Copy the run again.")
+            self.verified(name, sha256)
         return [self.folder / name for name in self.record.weights]
+
+    def verified(self, name: str, sha256: str | None) -> Path:
+        if not (path := self.folder / name).is_file() or file_sha256(path) != sha256:
+            raise InputError(f"{path}: missing, or changed since training. Copy the run again.")
+        return path
+
+    def table(self, name: str) -> pd.DataFrame:
+        if (table := read_scores(self.folder / name)) is None:
+            raise InputError(f"{self.folder / name}: no such file. Copy the run again, or delete it and train anew.")
+        return table
 
     @property
     def trees_key(self) -> str | None:
@@ -126,6 +132,10 @@ def require_classes(runs: Sequence[Run], classes: Sequence[str], every_class: bo
         raise InputError(f"{names}: no output for {len(missing)} of the data's classes (first: {missing[0]}). {fix}")
 
 
+def trained_soundscapes(runs: Iterable[Run]) -> set[str]:
+    return {stem for run in runs for stem in run.record.trained_soundscapes}
+
+
 def open_runs(folders: Sequence[Path]) -> list[Run]:
     """Each once. A folder of runs, such as a grid's, stands for those that are finished."""
     runs: dict[Path, Run] = {}
@@ -143,45 +153,6 @@ def open_run(folder: Path) -> Run:
     raise InputError(
         f"{folder}: not a run, since it has no {RUN_FILE}. Give a folder from `birdclef train` or `import`."
     )
-
-
-def require_trainable(folder: Path) -> None:
-    """Raise unless the folder is new, empty or an unfinished run."""
-    if (folder / RUN_FILE).exists():
-        raise InputError(f"{folder}: holds a finished run, which is never overwritten. Choose another --out.")
-    if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / INPUTS_FILE).exists()):
-        raise InputError(f"{folder}: exists, and is not a run. Choose a new or empty folder for --out.")
-
-
-def begun_inputs(folder: Path) -> str | None:
-    """The fingerprint that an unfinished run's saved weights come from."""
-    return (folder / INPUTS_FILE).read_text() if any(folder.glob("*.safetensors")) else None
-
-
-@contextmanager
-def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
-    """Hold the folder for training on `inputs`, a fingerprint. What is saved there must come from the same."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / LOCK_FILE).acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"{folder}: another process is training here. Wait, or choose another --out.") from error
-    with lock:
-        require_trainable(folder)
-        if begun_inputs(folder) not in (None, inputs):
-            raise InputError(
-                f"{folder}: holds an unfinished run with another recipe, other code or other data. To resume it, "
-                f"train {folder / RECIPE_FILE} on the same data. To start afresh, choose another --out."
-            )
-        for draft in folder.glob(".*.draft"):  # left by a kill in mid-write
-            draft.unlink()
-        write_text(folder / INPUTS_FILE, inputs)
-        write_text(folder / RECIPE_FILE, tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)))
-        for name in recipe.own_code:  # so that the run still opens after the user has gone on to the next idea
-            with replacing(folder / CODE_FOLDER / module_file(name)) as draft:
-                draft.write_bytes(source_path(name).read_bytes())
-        yield
-        (folder / INPUTS_FILE).unlink()
 
 
 def comparable_aucs(runs: Sequence[Run]) -> list[float | None]:

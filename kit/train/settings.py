@@ -13,8 +13,9 @@ from pydantic import (
     model_validator,
 )
 
-from kit.data.documents import Document, UserPath
+from kit.data.documents import Document
 from kit.data.own_code import CallableName, is_callable_name
+from kit.data.typed import UserPath
 from kit.runtime.audio import WINDOW_S
 
 Share = Annotated[float, Field(ge=0, le=1)]

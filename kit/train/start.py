@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
-
-from kit.data.metadata import archive_id
-from kit.data.recording import Recording
+from kit.data.recording import Recording, archive_id
 from kit.runtime.errors import InputError
 from kit.runtime.files import file_sha256
 from kit.train.run import FOLDS_FILE, Run, open_run
@@ -26,7 +23,7 @@ class Start:
         """The filenames of those that this fold's first weights were trained on, as far as can be told."""
         if not self.run:
             return set()
-        folds = pd.read_csv(self.run.folder / FOLDS_FILE, index_col=0, converters={0: str})["fold"]
+        folds = self.run.table(FOLDS_FILE)["fold"]
         names = set(folds.index[folds != fold % len(self.run.record.weights)])
         ids = set(map(archive_id, names)) - {""}
         return {each.filename for each in recordings if each.filename in names or each.archive_id in ids}

@@ -25,11 +25,11 @@ HELD_OUT_WINDOWS = 6
 
 def soundscape_auc(table: pd.DataFrame, labelled: LabelledSoundscapes) -> float | None:
     """Over the labelled windows that have a score."""
-    return macro_auc(labelled.truth[labelled.truth.index.isin(table.index)], table)
+    return macro_auc(labelled.truth_of(table), table)
 
 
 def soundscape_thresholder(table: pd.DataFrame, labelled: LabelledSoundscapes) -> Thresholder:
-    truth = labelled.truth[labelled.truth.index.isin(table.index)]
+    truth = labelled.truth_of(table)
     return Thresholder(truth.to_numpy(bool), table.loc[truth.index].to_numpy(np.float32))
 
 
@@ -38,7 +38,7 @@ def soundscape_score(table: pd.DataFrame, labelled: LabelledSoundscapes, competi
     if not len(table):
         return 0.0
     if not competition.names_birds:
-        return METRICS[competition.metric].score(labelled.truth[labelled.truth.index.isin(table.index)], table) or 0.0
+        return METRICS[competition.metric].score(labelled.truth_of(table), table) or 0.0
     thresholder = soundscape_thresholder(table, labelled)
     return float(thresholder.f1_w(*thresholder.tune(inject=False)).mean())
 
