@@ -22,7 +22,7 @@ def build_of(data, out, *members):
 
 def test_a_blend_in_openvino_equals_the_blend_of_torchs_validation_scores(data, run, folded_run):
     blend = build_of(data, "build", (run, 3), (folded_run, 1))
-    table, _ = predict_table(blend, data.labelled_soundscapes().paths)
+    table, _ = predict_table(blend, data.labelled_soundscapes.paths)
     a, b = (pd.read_csv(each.folder / "soundscapes.csv", index_col=0) for each in (run, folded_run))
     np.testing.assert_allclose(table, 0.75 * a + 0.25 * b, atol=1e-4)
 

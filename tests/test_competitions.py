@@ -57,7 +57,7 @@ def test_next_years_competition_is_one_file(birdclef, own_data):
 
 
 def test_ranges_give_the_same_truth_as_rows_and_doubled_ones_merge(own_data):
-    expected = own_data.labelled_soundscapes().truth.iloc[1:]
+    expected = own_data.labelled_soundscapes.truth.iloc[1:]
     lines = []
     for row, heard in expected.iterrows():
         stem, _, end = row.rpartition("_")
@@ -65,7 +65,7 @@ def test_ranges_give_the_same_truth_as_rows_and_doubled_ones_merge(own_data):
         names = list(heard.index[heard == 1])
         lines += [f"{times},{';'.join(names)}", f"{times},{';'.join(names[:1])}"]
     (own_data.root / "train_soundscape_labels.csv").write_text(RANGES + "\n".join(lines))
-    pd.testing.assert_frame_equal(own_data.labelled_soundscapes().truth, expected, check_names=False)
+    pd.testing.assert_frame_equal(own_data.labelled_soundscapes.truth, expected, check_names=False)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_ranges_give_the_same_truth_as_rows_and_doubled_ones_merge(own_data):
 def test_a_bad_range_is_named(own_data, row, cause):
     (own_data.root / "train_soundscape_labels.csv").write_text(RANGES + row)
     with pytest.raises(InputError, match=cause):
-        own_data.labelled_soundscapes()
+        _ = own_data.labelled_soundscapes
 
 
 def test_files_that_were_trained_on_judge_nothing(birdclef, run, data, recipe_path):
@@ -126,7 +126,7 @@ def data26(real_data, data, tmp_path_factory):
 
 
 def test_the_real_labels_of_2026(data26):
-    labelled = data26.labelled_soundscapes()
+    labelled = data26.labelled_soundscapes
     assert (len(data26.classes), data26.classes[:3]) == (234, ["1161364", "116570", "1176823"])
     assert (len(labelled.paths), len(labelled.truth), labelled.truth.any().sum()) == (66, 739, 75)
     clipless = [name for name in data26.classes if "son" in name]

@@ -68,7 +68,7 @@ def test_real_folder(real_data, data):
     catalogue = read_catalogue(folder)
     assert (len(folder.classes), len(catalogue.recordings), catalogue.problems) == (42, 312, [])
     assert sum(bool(found.secondary) for found in catalogue.recordings) == 103
-    assert folder.labelled_soundscapes().truth.shape == (72, 42)
+    assert folder.labelled_soundscapes.truth.shape == (72, 42)
 
 
 def test_folds_keep_authors_apart_and_species_even():

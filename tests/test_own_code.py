@@ -64,7 +64,7 @@ def test_a_torch_module_becomes_a_member(birdclef, data):
     Path("my_classes.txt").write_text("piper1\nelsewhere\nriser1\n")
     assert birdclef("import", "my_model.toml").code == 0
     assert open_run(Path("runs/my_model")).record.classes == ["riser1", "piper1"]
-    parts = read_tiles(data.labelled_soundscapes().paths[0], WaveSpec(16_000, 5))[:, 0]
+    parts = read_tiles(data.labelled_soundscapes.paths[0], WaveSpec(16_000, 5))[:, 0]
     expected = net(torch.from_numpy(parts)).sigmoid().detach()[:, [2, 0]]
     np.testing.assert_allclose(pd.read_csv("runs/my_model/soundscapes.csv", index_col=0)[:6], expected, atol=1e-3)
 

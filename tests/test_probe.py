@@ -178,9 +178,7 @@ def test_groups_by_each_measure(build, own_data):
 def test_groups_by_validation_auc(data, folded_run):
     write_plan(Plan(members=[PlanMember(run=folded_run.folder)]), Path("plan.toml"))
     made = make_build(Path("plan.toml"), data, Path("build"), wheels=False)
-    aucs = class_aucs(
-        data.labelled_soundscapes().truth, pd.read_csv(folded_run.folder / "soundscapes.csv", index_col=0)
-    )
+    aucs = class_aucs(data.labelled_soundscapes.truth, pd.read_csv(folded_run.folder / "soundscapes.csv", index_col=0))
     low, high = make_groups("validation_auc", made, data, None, most=2).values()
     assert aucs[low].max() < aucs[high].min() and abs(len(low) - len(high)) <= 2
 

@@ -95,7 +95,7 @@ def test_a_function_whose_scores_are_no_chances_makes_no_labels(birdclef, run, d
 
 
 def test_test_and_validation_files_never_get_in(build, home, own_data, recipe_path):
-    test, validation = own_data.test_soundscapes()[0], own_data.labelled_soundscapes().paths[0]
+    test, validation = own_data.test_soundscapes()[0], own_data.labelled_soundscapes.paths[0]
     copies = [
         shutil.copy(each, own_data.root / f"unlabeled_soundscapes/{n}.ogg") for n, each in enumerate([test, validation])
     ]

@@ -81,7 +81,7 @@ def run21(home, data21, recipe21):
 def test_the_layout_of_2021_is_read(data21, data, birdclef):
     assert data21.classes == sorted(CALLS)
     assert [r.date for r in read_catalogue(data21).recordings[:4]] == [(2019, 5), (2014, 0), (0, 0), (0, 0)]
-    old, new = (each.labelled_soundscapes().truth for each in (data, data21))
+    old, new = (each.labelled_soundscapes.truth for each in (data, data21))
     assert (new.index[0], new.to_numpy().tolist()) == ("200_COR_20190904_5", old[data21.classes].to_numpy().tolist())
     assert "--competition birdclef-2021" in birdclef("train", "--data", data21.root).err
 

@@ -34,6 +34,7 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Choose the members, weights and post-processing that fit the limit."""
+    from kit.cli.destinations import require_writable
     from kit.cli.settings import load_settings
     from kit.plan.plan import require_plan_or_nothing
     from kit.plan.planner import Wishes
@@ -43,6 +44,7 @@ def plan(
     settings = load_settings(runs=runs or None, data=data, plan=out, leaderboard=leaderboard, competition=competition)
     candidates, path = settings.run_folders(), settings.plan_path
     require_plan_or_nothing(path)
+    require_writable(path)
     folder = settings.data_folder()
     wishes = Wishes(budget or folder.competition.limit_s, keep_all, precision == "auto", smoothing, evidence)
     made, findings, page = write_best_plan(candidates, folder, wishes, path, settings.leaderboard)

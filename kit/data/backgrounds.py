@@ -2,18 +2,17 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import scipy.fft
 
 from kit.data.folder import DataFolder
-from kit.data.progress import track
+from kit.data.progress import track_in_threads
 from kit.data.recording import Recording
+from kit.data.screening import screen
 from kit.runtime.agreement import evenly_spaced
-from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, count_samples, list_audio, read_audio
-from kit.runtime.crew import usable_cores
+from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, list_audio, read_audio
 from kit.runtime.errors import InputError
 from kit.runtime.mel import MelSpec, power_mel
 
@@ -25,16 +24,16 @@ KEPT_SAMPLES = 60 * RATE_HZ  # of each background, to bound the memory
 QUIETEST_SHARE = 0.1
 
 
-def read_noises(folders: Sequence[Path]) -> list[Recording]:
+def read_noises(folders: Sequence[Path], by_header: bool = False) -> list[Recording]:
     """The audio anywhere below the folders, as recordings of no species."""
     noises: list[Recording] = []
     for folder in folders:
-        found = len(noises)
-        for path in list_audio(folder, nested=True):
-            try:
-                noises.append(Recording(path.relative_to(folder).as_posix(), path, "", (), "", count_samples(path)))
-            except UnreadableAudio as error:
-                log.warning("Skipping %s", error)
+        found, paths = len(noises), list_audio(folder, nested=True)
+        for path, samples in zip(paths, screen(paths, folder, by_header), strict=True):
+            if isinstance(samples, UnreadableAudio):
+                log.warning("Skipping %s", samples)
+            else:
+                noises.append(Recording(path.relative_to(folder).as_posix(), path, "", (), "", samples))
         if len(noises) == found:
             raise InputError(f"{folder}: no such folder, or it holds no readable audio. Correct noise.folders.")
     return noises
@@ -60,7 +59,7 @@ def background_sources(data: DataFolder, for_validation: bool = False) -> list[P
 
     Validation gets others than training does, if there are any.
     """
-    trained = evenly_spaced(paths := data.unlabelled_soundscapes(), BACKGROUND_FILES)
+    trained = evenly_spaced(paths := data.unlabelled_soundscapes, BACKGROUND_FILES)
     return evenly_spaced(sorted(set(paths) - set(trained)) or trained, BACKGROUND_FILES) if for_validation else trained
 
 
@@ -79,6 +78,5 @@ def extract_backgrounds(paths: Sequence[Path], spec: MelSpec, keep: float) -> li
             return None
         return fourier_filter(power_mf, keep)[:, : spec.frames(KEPT_SAMPLES)].copy() if power_mf.any() else None
 
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        extracted = list(track(pool.map(extract, paths), "Extracting backgrounds", len(paths)))
+    extracted = track_in_threads(extract, paths, "Extracting backgrounds")
     return [background_mf for background_mf in extracted if background_mf is not None]

@@ -1,4 +1,4 @@
-"""The training recordings: their labels from the metadata, and their lengths from the audio's headers."""
+"""The training recordings: their labels from the metadata, and their lengths from the audio."""
 
 import re
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from kit.data.cells import as_number, is_blank, listed_labels
@@ -13,10 +14,10 @@ from kit.data.competition import shipped_competitions
 from kit.data.extra import read_extra_table
 from kit.data.folder import DataFolder
 from kit.data.metadata import NUMBER_COLUMNS, TEXT_COLUMNS, audio_names, read_metadata
-from kit.data.progress import track
 from kit.data.recording import Recording, archive_id
+from kit.data.screening import screen
 from kit.data.taxa import class_names
-from kit.runtime.audio import UnreadableAudio, count_samples
+from kit.runtime.audio import UnreadableAudio
 from kit.runtime.errors import InputError
 
 YEAR_AND_MONTH = re.compile(r"(\d{4})[-/.](\d\d?)\b")
@@ -32,7 +33,7 @@ class Catalogue:
     notes: list[str] = field(default_factory=list)
 
 
-def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
+def read_catalogue(data: DataFolder, extra: Sequence[Path] = (), by_header: bool = False) -> Catalogue:
     """The competition's recordings, then those of its classes in each `extra` folder."""
     layout = data.competition.layout
     path = data.root / layout.metadata
@@ -43,20 +44,24 @@ def read_catalogue(data: DataFolder, extra: Sequence[Path] = ()) -> Catalogue:
     table = read_metadata(path)
     names = class_names(data, table) if extra else {}
     extras = [(folder, read_extra_table(folder, names)) for folder in dict.fromkeys(extra)]
-    catalogue = Catalogue(Counter(table["primary_label"]))
-    table["filename"] = audio_names(data.root / layout.audio, table)
-    table["path"] = [data.root / layout.audio / filename for filename in table["filename"]]
-    _add_rows(catalogue, table, path, data, is_extra=False)
+    catalogue = Catalogue(Counter(table["primary_label"].tolist()))
+    table["filename"] = names_in_audio = audio_names(audio := data.root / layout.audio, table)
+    table["path"] = np.array([audio / filename for filename in names_in_audio])
+    _add_rows(catalogue, table, path, data, by_header, is_extra=False)
     for folder, rows in extras:
         wanted = rows[rows["primary_label"] != ""]
         catalogue.notes.append(
             f"{folder}: {len(wanted)} of its {len(rows)} recordings are of the competition's classes"
         )
-        _add_rows(catalogue, wanted[~wanted["filename"].isin(catalogue.filenames)], folder, data, is_extra=True)
+        _add_rows(
+            catalogue, wanted[~wanted["filename"].isin(catalogue.filenames)], folder, data, by_header, is_extra=True
+        )
     return catalogue
 
 
-def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: DataFolder, is_extra: bool) -> None:
+def _add_rows(
+    catalogue: Catalogue, table: pd.DataFrame, source: Path, data: DataFolder, by_header: bool, is_extra: bool
+) -> None:
     classes, added = set(data.classes), set()
     rows = table.reindex(columns=["path", *TEXT_COLUMNS, *NUMBER_COLUMNS], fill_value="")
     texts = rows[[*NUMBER_COLUMNS, "date"]].fillna("")
@@ -68,8 +73,9 @@ def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: Dat
                 f"{source}, line {odd.index[0]}: {name} is {odd.iloc[0]!r}, which counts as unknown ({odd.size} rows). "
                 f"Write it like {'2024-01-31' if name == 'date' else '4.5'}."
             )
-    catalogue.filenames |= set(rows["filename"])
-    for row in track(list(rows.itertuples(name=None)), "Reading headers"):
+    catalogue.filenames |= set(rows["filename"].tolist())
+    lengths = screen(rows["path"].tolist(), source, by_header)
+    for row, samples in zip(rows.astype(object).itertuples(name=None), lengths, strict=True):
         line, path, filename, primary, secondary_text, author, url, date, latitude, longitude, rating = row
         if primary not in classes:
             sample = data.competition.layout.sample
@@ -80,10 +86,8 @@ def _add_rows(catalogue: Catalogue, table: pd.DataFrame, source: Path, data: Dat
         if filename in added:
             catalogue.problems.append(f"{source}, line {line}: {filename} is listed again. Remove one of its rows.")
             continue
-        try:
-            samples = count_samples(path)
-        except UnreadableAudio as error:
-            catalogue.problems.append(str(error))
+        if isinstance(samples, UnreadableAudio):
+            catalogue.problems.append(str(samples))
             continue
         added.add(filename)
         others = set(listed_labels(secondary_text)) - {primary}

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from kit.data.catalogue import Catalogue
 from kit.data.folder import DataFolder
-from kit.data.progress import track
+from kit.data.screening import screen
 from kit.data.weights import group_by_recordings
-from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, list_audio
+from kit.runtime.audio import RATE_HZ, UnreadableAudio, list_audio
 from kit.runtime.errors import InputError
 
 
@@ -31,15 +31,13 @@ class FolderReport:
 def check_folder(data: DataFolder, catalogue: Catalogue) -> FolderReport:
     layout, problems, notes, labelled = data.competition.layout, list(catalogue.problems), list(catalogue.notes), None
     try:
-        labelled = data.labelled_soundscapes()
+        labelled = data.labelled_soundscapes
     except InputError as error:
         problems.append(str(error))
     soundscapes = {name: list_audio(data.root / name) for name in [layout.test, *layout.soundscapes]}
-    for path in track([path for paths in soundscapes.values() for path in paths], "Reading soundscapes' headers"):
-        try:
-            count_samples(path)
-        except UnreadableAudio as error:
-            problems.append(str(error))
+    for name, paths in soundscapes.items():
+        lengths = screen(paths, data.root / name, by_header=True)  # a soundscape is used as far as it can be read
+        problems += [str(each) for each in lengths if isinstance(each, UnreadableAudio)]
     if not catalogue.rows_per_class:
         problems.append(f"{data.root / layout.metadata}: no rows. Add one for each recording.")
     if empty := sorted(set(data.classes) - {recording.primary for recording in catalogue.recordings}):

@@ -13,12 +13,12 @@ from kit.data.catalogue import Catalogue
 from kit.data.cells import as_amount, as_seconds, is_blank
 from kit.data.recording import Recording, Span
 from kit.data.tables import read_table
-from kit.runtime.audio import MAX_AUDIO_HOURS, RATE_HZ
+from kit.runtime.audio import MAX_SAMPLES, RATE_HZ
 from kit.runtime.errors import InputError
 
 COLUMNS = ["filename", "weight", "start_s", "end_s"]
 TIME_NAME = re.compile(r"start|begin|stop|o(n|ff)set|time|(?<![a-z])(t?end|from|to|t[012]|tm(in|ax))(?![a-z])", re.I)
-WHOLE = (0, MAX_AUDIO_HOURS * 3600 * RATE_HZ)
+WHOLE = (0, MAX_SAMPLES)
 SHORTEST_KEPT = RATE_HZ // 10
 LOWEST_RATING_WEIGHT = 0.1
 

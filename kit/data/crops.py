@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kit.data.documents import fingerprint
-from kit.data.progress import track
+from kit.data.progress import track_in_threads
 from kit.data.recording import Recording
 from kit.data.resources import cache_folder, file_stamp
 from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, read_audio, read_blocks
@@ -26,9 +26,7 @@ class CropReader:
         self.cache: dict[Path, Floats] = {}
         short = [recording for recording in recordings if recording.samples <= MAX_CACHED_SAMPLES]
         if 4 * sum(recording.samples for recording in short) <= cache_mb * 2**20:
-            for recording in track(short, "Caching audio"):
-                with suppress(UnreadableAudio):  # reported when a crop of it is asked for
-                    self.cache[recording.path] = read_audio(recording.path)
+            track_in_threads(self._keep, [recording.path for recording in short], "Caching audio")
 
     def read(self, recording: Recording, start: int, samples: int) -> Floats:
         """`samples` from `start`, both counted in the kept audio, with zeros outside it."""
@@ -69,6 +67,10 @@ class CropReader:
                 with replacing(stored) as draft, draft.open("wb") as file:
                     np.save(file, halves_t)
         return halves_t.astype(np.float32)
+
+    def _keep(self, path: Path) -> None:
+        with suppress(UnreadableAudio):  # reported when a crop of it is asked for
+            self.cache[path] = read_audio(path)
 
     def _decode(self, path: Path, start: int, samples: int) -> Floats:
         return (

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +12,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse.csgraph import connected_components
 
 from kit.data.documents import fingerprint, write_text
-from kit.data.progress import track
+from kit.data.progress import track_in_threads
 from kit.data.recording import Recording
 from kit.data.resources import cache_folder, file_stamp, source_hashes
 from kit.runtime.audio import RATE_HZ, Floats, UnreadableAudio, read_audio
-from kit.runtime.crew import usable_cores
 from kit.runtime.mel import MelSpec, power_mel
 
 Pair = tuple[int, int]
@@ -51,9 +49,8 @@ def same_sound_pairs(recordings: Sequence[Recording]) -> list[Pair]:
     order = lengths.argsort(kind="stable")
     close = np.diff(lengths[order]) <= LENGTH_TOLERANCE
     order = order[np.append(close, False) | np.insert(close, 0, False)]
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        made = pool.map(sound_print, [recordings[index].path for index in order])
-        prints_rd, lengths = np.array(list(track(made, "Looking for duplicates", len(order)))), lengths[order]
+    paths, lengths = [recordings[index].path for index in order], lengths[order]
+    prints_rd = np.array(track_in_threads(sound_print, paths, "Looking for duplicates", per_job=16))
     pairs = []
     for first in range(0, len(order), BLOCK):
         end = lengths.searchsorted(lengths[first : first + BLOCK][-1] + LENGTH_TOLERANCE, "right")

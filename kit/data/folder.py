@@ -1,9 +1,10 @@
 """A competition folder: its classes and its soundscapes."""
 
 import logging
-from collections import defaultdict
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -24,6 +25,25 @@ from kit.runtime.rows import row_ids, row_stem
 log = logging.getLogger(__name__)
 
 INT8_LABELLED_FILES = 24
+
+
+def copies_of(originals: Iterable[Path], others: Iterable[Path]) -> set[Path]:
+    """Each test is dearer than the last, and meets fewer files. Uncompressed soundscapes all have one size."""
+
+    def middle(path: Path) -> bytes:
+        with path.open("rb") as file:
+            file.seek(path.stat().st_size // 2)
+            return file.read(256)
+
+    originals, others = (list(filter(Path.is_file, paths)) for paths in (originals, others))
+    for test in (os.path.getsize, middle, file_sha256):
+        marks = [[test(path) for path in paths] for paths in (originals, others)]
+        shared = set(marks[0]) & set(marks[1])
+        originals, others = (
+            [path for path, mark in zip(paths, own, strict=True) if mark in shared]
+            for paths, own in zip((originals, others), marks, strict=True)
+        )
+    return set(others)
 
 
 @dataclass(frozen=True)
@@ -85,7 +105,7 @@ class DataFolder:
     def int8_labels(self) -> LabelledSoundscapes:
         """Some of the labelled soundscapes that calibration does not hear; perhaps none."""
         try:
-            labelled = self.labelled_soundscapes()
+            labelled = self.labelled_soundscapes
         except InputError as error:
             log.warning("Judging INT8 without labels. %s", error)
             labelled = None
@@ -94,24 +114,21 @@ class DataFolder:
         paths = evenly_spaced([path for path in labelled.paths if path not in self.int8_audio[0]], INT8_LABELLED_FILES)
         return labelled.only({path.stem for path in paths})
 
+    @cached_property
     def unlabelled_soundscapes(self) -> list[Path]:
         """Those that training may hear: none that is labelled or in the test set, and no copy of one."""
-        labelled = self.labelled_soundscapes()
+        labelled = self.labelled_soundscapes
         barred = [*self.test_soundscapes(), *(labelled.paths if labelled else ())]
-        stems, of_size, sha256 = {path.stem for path in barred}, defaultdict[int, list[Path]](list), cache(file_sha256)
-        for path in filter(Path.is_file, barred):
-            of_size[path.stat().st_size].append(path)
-
-        def is_copy(path: Path) -> bool:
-            return path.is_file() and any(sha256(other) == sha256(path) for other in of_size[path.stat().st_size])
-
+        stems = {path.stem for path in barred}
         paths = {path for name in self.competition.layout.soundscapes for path in list_audio(self.root / name)}
-        return sorted(path for path in paths if path.stem not in stems and not is_copy(path))
+        paths = {path for path in paths if path.stem not in stems}
+        return sorted(paths - copies_of(barred, paths))
 
     def name_of(self, path: Path) -> str:
         """A file's name in stored labels, which stays true when the folder moves."""
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
+    @cached_property
     def labelled_soundscapes(self) -> LabelledSoundscapes | None:
         layout = self.competition.layout
         labels_path, folder = self.root / layout.soundscape_labels, self.root / layout.labelled_soundscapes

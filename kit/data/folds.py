@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold
 
 from kit.data.duplicates import equal_pairs
 from kit.data.recording import Recording
@@ -24,6 +23,8 @@ def assign_folds(recordings: Sequence[Recording], folds: int, copy_of: Sequence[
     fold_r = np.full(len(recordings), NEVER_HELD_OUT)
     if folds == 1:
         return fold_r
+    from sklearn.model_selection import StratifiedGroupKFold  # it takes a second to import
+
     species = [recording.primary for recording in recordings]
     authors = [r.filename if r.author.casefold() in ANONYMOUS else r.author.casefold() for r in recordings]
     groups = [authors[first] for first, _ in equal_pairs(copy_of)] or authors  # copies go with the first one's author

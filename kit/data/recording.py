@@ -79,7 +79,10 @@ class Recording:
 
 def recording_truth(recordings: Sequence[Recording], classes: Sequence[str]) -> pd.DataFrame:
     """Filename by class: 1 for a primary or a secondary label, and else 0."""
-    column_of, truth_rc = {name: c for c, name in enumerate(classes)}, np.zeros((len(recordings), len(classes)), int)
+    column_of, truth_rc = (
+        {name: c for c, name in enumerate(classes)},
+        np.zeros((len(recordings), len(classes)), np.int8),
+    )
     for truth_c, recording in zip(truth_rc, recordings, strict=True):
         truth_c[[column_of[name] for name in (recording.primary, *recording.secondary) if name in column_of]] = 1
     return pd.DataFrame(truth_rc, [recording.filename for recording in recordings], list(classes))

@@ -1,5 +1,6 @@
 """A teacher's scores for each window of many files, as `pseudo-label` stores them. Axes: w windows, c classes."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,12 +88,12 @@ def _read_csv(path: Path, data: DataFolder) -> tuple[list[str], dict[str, Halves
     table = read_numbers(path, "row_id")
     if not ((table >= 0) & (table <= 1)).all(axis=None):
         raise InputError(f"{path}: has scores outside 0 to 1. Give probabilities, and not logits.")
-    paths, logits = {each.stem: each for each in data.unlabelled_soundscapes()}, {}
+    paths, logits = {each.stem: each for each in data.unlabelled_soundscapes}, {}
     for key, rows in table.groupby(row_stem):
         if (stem := str(key)) in paths:
             ends = [row.rpartition("_")[2] for row in rows.index]
-            if odd := [end for end in ends if not (end.isdecimal() and len(end) < 6 and int(end) % WINDOW_S == 0)]:
-                raise InputError(f"{path}: {stem}_{odd[0]} is no window. End a row's name in 5, 10, 15 and so on.")
+            if odd := [end for end in ends if not (re.fullmatch(r"[1-9]\d{0,4}", end) and int(end) % WINDOW_S == 0)]:
+                raise InputError(f"{path}: {stem}_{odd[0]} is no window. Name a row by its end: 5, 10, 15 and so on.")
             whole = rows.reindex(row_ids(paths[stem], max(map(int, ends)) // WINDOW_S))
             logits[data.name_of(paths[stem])] = finite_logit(whole.to_numpy(np.float32)).astype(np.float16)
     return list(table.columns), logits

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from kit.data.documents import fingerprint
 from kit.data.resources import cache_folder
+from kit.runtime.files import failing_as
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +20,17 @@ def staged_folder(target: Path) -> Iterator[Path]:
     """Yield an empty folder to fill, which then takes the place of `target`."""
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
-        draft = Path(scratch, "new")
+    with failing_as(target), tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+        draft, old = Path(scratch, "new"), Path(scratch, "old")
         draft.mkdir()
         yield draft
-        if target.exists():
-            target.rename(Path(scratch, "old"))
-        draft.rename(target)
+        try:
+            if target.exists():
+                target.rename(old)
+            draft.rename(target)
+        finally:  # Ctrl-C between the two must not take the old one with it
+            if old.exists() and not target.exists():
+                old.rename(target)
 
 
 @contextmanager

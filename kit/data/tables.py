@@ -4,6 +4,7 @@ import csv
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ SEPARATORS = ",;\t"
 HEADER_LINES = 20  # that are searched for the column names
 MAX_TABLE_BYTES = 4 * 10**9
 MAX_COLUMNS = 50_000
+MAX_ROWS = 5_000_000
 FILE_COLUMNS = ("filename", "file-name", "itemid", "row_id")  # whose accents must stay as the file system has them
 
 
@@ -31,6 +33,9 @@ class Header:
 
     def read_rows(self, kinds: Mapping[int, str] | None = None) -> pd.DataFrame:
         """Those below it, by their line numbers. A column is text unless `kinds` has its place."""
+        with self.path.open("rb") as file:
+            if sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 20), b"")) > self.line + MAX_ROWS:
+                raise InputError(f"{self.path}: is over the limit of {MAX_ROWS:,} rows for a table. Split it.")
         options: dict[str, Any] = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
         options["dtype"] = dict.fromkeys(range(len(self.names)), "str") | dict(kinds or {})
         try:  # as text, the header is read too, so that a row with more cells than it has is an error

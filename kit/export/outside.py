@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -29,12 +30,13 @@ log = logging.getLogger(__name__)
 
 TOLERANCE = 0.02  # a front end in the graph takes logarithms of small powers, which rounding moves
 UNCOVERED_SHOWN = 10
+HEADING = re.compile(r"\W*(ebird|inat|primary.label|(label|species|name|code|class|index|id|scientific)s?(\b|_))", re.I)
 
 
 def import_model(card_path: Path, data: DataFolder, out: Path) -> Run:
     if out.is_file() or any(out.glob("*")):
         raise InputError(f"{out}: exists, and a run is never overwritten. Choose a new or empty folder for --out.")
-    names, labelled = (card := read_card(card_path)).read_names(), data.labelled_soundscapes()
+    names, labelled = (card := read_card(card_path)).read_names(), data.labelled_soundscapes
     if unknown := sorted(card.synonyms.keys() - set(data.classes)):
         raise InputError(f"{card_path}: synonyms has {unknown[0]}, which is no class. Write a class's code there.")
     graph, reference = read_graph(card, card_path)
@@ -91,7 +93,18 @@ def _map_outputs(card: Card, names: list[str], outputs_no: Floats, data: DataFol
             f"{card.names}: has {len(names)} lines, and the model {size} scores. Give a name for each, in their "
             "order, or name another output in `scores`."
         )
-    if not (outputs := map_classes(names[-size:], data, card.synonyms, card.by_genus)):
+    outputs = map_classes(names[-size:], data, card.synonyms, card.by_genus)
+    if (
+        len(names) == size > 1
+        and HEADING.match(names[0])
+        and not HEADING.match(names[1])
+        and [0] not in outputs.values()
+    ):
+        raise InputError(
+            f"{card.names}: line 1, {names[0]!r}, looks like a heading, and then one of the {size} names is missing. "
+            "Add that one, or rename line 1."
+        )
+    if not outputs:
         raise InputError(
             f"{card.names}: has no class's code or scientific name. Begin each line with one, and check that "
             f"{data.root} has a taxonomy or a scientific_name column."

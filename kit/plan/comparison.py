@@ -62,7 +62,7 @@ def least_difference(scores_ks: NDArray[np.float64]) -> float | None:
 
 def run_grid(grid: Grid, data: DataFolder, out: Path) -> Comparison:
     """Seed by seed, so that a grid which is stopped early can be read with fewer seeds."""
-    metric = _choose_metric(grid, data, labelled := data.labelled_soundscapes())
+    metric = _choose_metric(grid, data, labelled := data.labelled_soundscapes)
     _require_trainable(grid, data)
     runs, recordings = _train_all(grid, data, out)
     cases = [(case, [runs[recipe.model_dump_json()] for recipe in case.recipes]) for case in grid.cases]

@@ -93,7 +93,7 @@ def resolve_post(post: Post, data: DataFolder, source: Path) -> ResolvedPost:
         known = f"Use one of: {', '.join(taxa)}." if taxa else f"Add a taxonomy to {data.root}, or remove the key."
         raise InputError(f"{source}: taxon_smoothing names {unknown[0]}, which is no taxon of these classes. {known}")
     if post.prior:
-        if labelled := data.labelled_soundscapes():
+        if labelled := data.labelled_soundscapes:
             by_file = labelled.truth.groupby(row_stem)
             counts = count_sites(list(by_file.size().index), by_file.size().to_numpy(int), by_file.sum())
         if len(counts) < 2:

@@ -49,7 +49,7 @@ def pseudo_label(teacher: Path, data: DataFolder, out: Path, with_recordings: bo
     changes: dict[str, object] = {"blend": "probability" if plan.blend == "rank" else plan.blend, "prior": 0}
     changes["threshold"] = 0 if data.competition.names_birds else None
     post = resolve_post(plan.model_copy(update=changes), data, teacher)
-    soundscapes = data.unlabelled_soundscapes()
+    soundscapes = data.unlabelled_soundscapes
     recordings = [recording.path for recording in read_catalogue(data).recordings] if with_recordings else []
     if not soundscapes + recordings:
         folders = " or ".join(data.competition.layout.soundscapes)

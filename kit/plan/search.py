@@ -71,8 +71,8 @@ class Search:
         for first in range(min(FOLDS, bundles)):
             rest = judge.sample(without=(held_out := range(first, bundles, FOLDS)))
             design, held_out_w = self.choose(rest).design, np.isin(judge.bundle_w, held_out)
-            if self.trial.evidence.scores.keys().isdisjoint(design.numbers):
-                return None
+            if 2 * len(self.trial.evidence.scores.keys() & design.numbers) < len(design.numbers):
+                return None  # it would be the score of a few members, and not the plan's
             # As percentiles, since the designs may differ in scale.
             scores_wc[held_out_w] = percentiles(self.trial.scores(design, rest))[held_out_w]
         return self.trial.whole.score_interval(self.trial.whole.aucs(judge.tally(scores_wc)))

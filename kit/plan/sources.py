@@ -62,7 +62,7 @@ def _usable(evidence: Evidence | None) -> Evidence | None:
 
 def labelled_evidence(runs: Sequence[Run], data: DataFolder, folds: Mapping[int, int] = {}) -> Evidence | None:
     """From the labelled soundscapes. A run whose number is in `folds` is heard with only so many."""
-    if not (everything := data.labelled_soundscapes()):
+    if not (everything := data.labelled_soundscapes):
         return None
     judged, labelled = _unheard(runs, everything)
     if not judged:

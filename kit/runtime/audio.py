@@ -20,11 +20,12 @@ WINDOW_SAMPLES = RATE_HZ * WINDOW_S
 AUDIO_SUFFIXES = {".flac", ".mp3", ".ogg", ".opus", ".wav", *CONTAINER_SUFFIXES}
 BLOCK_SAMPLES = 1 << 20
 MAX_AUDIO_HOURS = 24
+MAX_SAMPLES = MAX_AUDIO_HOURS * 3600 * RATE_HZ
 
 
 class UnreadableAudio(InputError):
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path}: not usable as audio ({cause}). Replace the file or remove it.")
+    def __init__(self, path: Path, cause: str, fix: str = "Replace the file or remove it") -> None:
+        super().__init__(f"{path}: not usable as audio ({cause}). {fix}.")
         self.path = path
 
 
@@ -61,9 +62,11 @@ def read_blocks(path: Path, start: int = 0, samples: int | None = None) -> Itera
     with open_audio(path) as file:
         rate_hz, heard = file.samplerate, 0
         resampler = None if rate_hz == RATE_HZ else soxr.ResampleStream(rate_hz, RATE_HZ, 1)
+        if samples is None and file.frames > MAX_AUDIO_HOURS * 3600 * rate_hz and goes_on_at(path, MAX_SAMPLES):
+            raise UnreadableAudio(path, f"it is over the limit of {MAX_AUDIO_HOURS} hours", "Split it")
         if start:
             file.seek(start * rate_hz // RATE_HZ)
-        wanted = (MAX_AUDIO_HOURS * 3600 * RATE_HZ if samples is None else samples) * rate_hz // RATE_HZ
+        wanted = (MAX_SAMPLES if samples is None else samples) * rate_hz // RATE_HZ
         # Until the samples end, because a damaged header can claim any length.
         while (block := file.read(min(wanted - heard, BLOCK_SAMPLES), dtype="float32")).size:
             if not np.isfinite(block).all():
@@ -86,6 +89,13 @@ def padded_slice(wave_t: Floats, start: int, samples: int) -> Floats:
     piece_t, heard_t = np.zeros(samples, np.float32), wave_t[max(0, start) : max(0, start + samples)]
     piece_t[max(0, -start) :][: heard_t.size] = heard_t
     return piece_t
+
+
+def goes_on_at(path: Path, start: int) -> bool:
+    try:
+        return bool(read_audio(path, start, RATE_HZ).size)
+    except UnreadableAudio:
+        return False
 
 
 def has_sound(path: Path) -> bool:

@@ -1,10 +1,13 @@
 """Hashing files, and writing them whole or not at all."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def file_sha256(path: Path) -> str:
@@ -13,12 +16,25 @@ def file_sha256(path: Path) -> str:
 
 
 @contextmanager
+def failing_as(path: Path) -> Iterator[None]:
+    """A full disk's error names no file, or only a draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in WRITE_FAULTS or f".{path.name}." in str(error.filename):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
-        yield draft
-        draft.replace(path)
+        with failing_as(path):
+            yield draft
+            draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

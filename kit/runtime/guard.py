@@ -59,12 +59,14 @@ class Guard:
         self.files = {path: FileScores(path) for path in lengths.paths}
         self.pace, self.lock = Pace(members), Lock()
         self.waiting: dict[Path, int] = {}  # the windows of the files that this pass has not finished
+        self.waiting_windows = 0
         self.mishaps: list[Path] = []  # files that failed in a way that another run might not
 
     def score(self) -> list[FileScores]:
         """A file gets the members that all the waiting files could get. Time to spare goes to further passes."""
         while (paths := self.incomplete()) and time.monotonic() < self.crew.deadline:
             self.waiting = {path: self.lengths.rows(self.files[path]) for path in paths}
+            self.waiting_windows = sum(self.waiting.values())
             for done, file in enumerate(self.crew.conduct(self._add_members, paths), 1):
                 if file and file.error:
                     print(file.error, flush=True)
@@ -82,7 +84,7 @@ class Guard:
             self.crew.check_in()
             self.lengths.await_header(path)
             with self.lock:
-                seconds = (self.crew.deadline - time.monotonic()) * self.crew.size / sum(self.waiting.values())
+                seconds = (self.crew.deadline - time.monotonic()) * self.crew.size / self.waiting_windows
                 chosen = self.pace.affordable([n for n in range(len(self.members)) if n not in file.scores], seconds)
             added = score_file(self.crew, {number: self.members[number] for number in chosen}, path)
         except Stopped:
@@ -92,7 +94,7 @@ class Guard:
             added = FileScores(path, error=f"{path}: could not be scored ({type(error).__name__}: {error}).")
         with self.lock:
             if added.scores:
-                self.pace.learn(added, sum(self.waiting.values()) / len(self.waiting))
-            del self.waiting[path]
+                self.pace.learn(added, self.waiting_windows / len(self.waiting))
+            self.waiting_windows -= self.waiting.pop(path)
             self.files[path] = replace(file, scores=file.scores | added.scores, error=added.error)
         return self.files[path]

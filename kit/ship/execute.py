@@ -1,18 +1,21 @@
 """Running a build's notebook in a capped process of its own, on inputs laid out as Kaggle mounts them."""
 
 import json
+import re
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
 from kit.data.documents import write_text
 from kit.data.folder import DataFolder
+from kit.data.progress import showing_progress
 from kit.data.tables import read_table
 from kit.plan.machine import start_capped_python
 from kit.runtime.errors import KitError
@@ -24,6 +27,7 @@ from kit.ship.notebook import notebook_script
 
 LOG_LINES_SHOWN = 20
 POLL_S = 0.02
+FILES_DONE = re.compile(rb"(?m)^(\d+) of \d+ files, now")
 GRACE_S = 120  # past its budget, before a notebook that has not ended is killed
 
 
@@ -52,9 +56,9 @@ def execute_notebook(
         write_text(working / "notebook.py", notebook_script(build.notebook))
         variables = {INPUT_VARIABLE: str(input_root), BUDGET_VARIABLE: str(budget_s), "TMPDIR": scratch}
         started = time.monotonic()
-        with log_path.open("wb") as log:
+        with log_path.open("wb") as log, log_path.open("rb") as news, showing_progress("Scoring", len(audio)) as report:
             process = start_capped_python(["notebook.py"], variables, cwd=working, stdout=log, stderr=log)
-            peak_bytes = _watch(process, started + budget_s + GRACE_S)
+            peak_bytes = _watch(process, started + budget_s + GRACE_S, news, report)
         seconds = time.monotonic() - started
         if process.returncode or not (working / REPORT_FILE).is_file():
             log_text = log_path.read_text(encoding="utf-8", errors="replace")
@@ -79,16 +83,21 @@ def _mount(input_root: Path, build: Build, data: DataFolder, audio: Sequence[Pat
     )
     for link, target in links.items():
         link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(target.resolve(), target.is_dir())
+        try:
+            link.symlink_to(target.resolve(), target.is_dir())
+        except OSError:  # Windows keeps links for administrators
+            (shutil.copytree if target.is_dir() else shutil.copyfile)(target, link)
 
 
-def _watch(process: psutil.Popen, deadline: float) -> int:
+def _watch(process: psutil.Popen, deadline: float, log: BinaryIO, report: Callable[[int], None]) -> int:
     """Wait for the process, which does not outlive the deadline or an interrupt, and return its peak memory."""
     peak_bytes = 0
     try:
         while process.poll() is None and time.monotonic() < deadline:
             with suppress(psutil.NoSuchProcess):
                 peak_bytes = max(peak_bytes, process.memory_info().rss)
+            for done in FILES_DONE.findall(log.read()):
+                report(int(done))
             time.sleep(POLL_S)
     finally:
         if process.poll() is None:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -40,8 +41,9 @@ def row_names(paths: Sequence[Path]) -> dict[Path, str]:
         by_stem[path.stem].append(path)
     names: dict[Path, str] = {}
     for stem, same in by_stem.items():
-        whole = [os.path.abspath(path) for path in same]  # noqa: PTH100 (resolving would rename a link)
-        own = [Path(each).relative_to(os.path.commonpath(whole)).as_posix() for each in whole]
+        whole = [Path(os.path.abspath(path)).parts for path in same]  # noqa: PTH100 (resolving would rename a link)
+        shared = sum(1 for _ in takewhile(lambda parts: len(set(parts)) == 1, zip(*whole, strict=False)))
+        own = [Path(*parts[shared:]).as_posix() for parts in whole]
         names |= dict(zip(same, own if len(same) > 1 else [stem], strict=True))
     return names
 

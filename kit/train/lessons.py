@@ -41,7 +41,7 @@ class Lessons:
 
 
 def gather_lessons(recipe: Recipe, data: DataFolder, recordings: Sequence[Recording]) -> Lessons:
-    lessons, labels_at = Lessons(labelled := data.labelled_soundscapes()), cache(lambda path: read_labels(path, data))
+    lessons, labels_at = Lessons(labelled := data.labelled_soundscapes), cache(lambda path: read_labels(path, data))
     if recipe.labelled.chance and labelled:
         trained, truth = _training_part(labelled, recipe, data, recordings), labelled.truth
         lessons.trained_stems |= {path.stem for path in trained.paths}

@@ -96,9 +96,11 @@ def require_sources(recipe: Recipe, data: DataFolder) -> None:
         )
 
 
-def gather_material(recipe: Recipe, data: DataFolder) -> Material:
+def gather_material(recipe: Recipe, data: DataFolder, by_header: bool = False) -> Material:
+    """With `by_header`, audio that is damaged behind a sound header stays in."""
     require_sources(recipe, data)
-    noises, catalogue = read_noises(recipe.noise.folders), read_catalogue(data, recipe.data.extra)
+    noises = read_noises(recipe.noise.folders, by_header)
+    catalogue = read_catalogue(data, recipe.data.extra, by_header)
     for problem in catalogue.problems[:PROBLEMS_SHOWN]:
         log.warning("Skipping %s", problem)
     if len(catalogue.problems) > PROBLEMS_SHOWN:
@@ -109,7 +111,7 @@ def gather_material(recipe: Recipe, data: DataFolder) -> Material:
     soundscapes = background_sources(data) if recipe.noise.background else []
     if recipe.noise.background and not soundscapes:
         catalogue.notes.append(f"{data.root} has no unlabelled soundscapes, so no backgrounds are mixed in")
-    clips = read_clips(recipe.nocall.data, recipe.train.folds) if recipe.nocall.data else []
+    clips = read_clips(recipe.nocall.data, recipe.train.folds, by_header) if recipe.nocall.data else []
     if recipe.nocall.clips and not clips:
         catalogue.notes.append("Without --set nocall.data=DIR there is no call detector, and no clips without a bird")
     for note in catalogue.notes:

@@ -96,8 +96,9 @@ def _train_fold(material: Material, fold: int, teachers: Teachers, accelerator: 
 
 
 def _as_begun(material: Material, inputs: str | None) -> Material:
-    """A run that was begun before 0.3.0 keeps its folds, which took no account of duplicates."""
+    """A run from before 0.6.0 keeps its damaged recordings, and from before 0.3.0, folds that ignore duplicates."""
     if inputs in (None, material.inputs):
         return material
-    earlier = replace(material, folds=assign_folds(material.recordings, material.recipe.train.folds).tolist())
-    return earlier if earlier.inputs == inputs else material
+    earlier = gather_material(material.recipe, material.data, by_header=True)
+    earliest = replace(earlier, folds=assign_folds(earlier.recordings, earlier.recipe.train.folds).tolist())
+    return next((each for each in (earlier, earliest) if each.inputs == inputs), material)

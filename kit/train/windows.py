@@ -67,7 +67,7 @@ def labelled_windows(trained: LabelledSoundscapes, recipe: Recipe, data: DataFol
 def pseudo_windows(labels: SoftLabels, recipe: Recipe, data: DataFolder) -> Windows:
     """Only the data's unlabelled soundscapes are looked up, whatever else the labels hold."""
     settings, files, targets, weights = recipe.pseudo, [], [], []
-    for path in data.unlabelled_soundscapes():
+    for path in data.unlabelled_soundscapes:
         with suppress(UnreadableAudio):
             if (logits_wc := labels.logits.get(data.name_of(path))) is not None:
                 files.append(_as_recording(path, data))

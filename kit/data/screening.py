@@ -1,0 +1,59 @@
+"""Finding each recording's length, or its damage, before any work depends on it. A sound file is opened once, ever."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from kit.data.documents import fingerprint, write_text
+from kit.data.progress import track_in_threads
+from kit.data.resources import cache_folder, file_stamp, source_hashes
+from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, read_audio, read_blocks
+from kit.runtime.lengths import is_cut_off
+
+SOURCES = ("data/screening.py", "runtime/audio.py", "runtime/containers.py")
+FILES_PER_JOB = 32
+
+
+def sound_length(path: Path) -> int:
+    """Ogg, which is slow to decode, recovers from damage in its middle. Other formats do not, and are decoded whole."""
+    claimed = count_samples(path)
+    if path.suffix.lower() not in (".ogg", ".opus"):
+        heard = sum(block_t.size for block_t in read_blocks(path))
+        return claimed if abs(heard - claimed) < RATE_HZ else heard  # an MP3's header can be a guess
+    if is_cut_off(path):
+        raise UnreadableAudio(path, "its end is cut off")
+    read_audio(path, 0, RATE_HZ // 100)
+    return claimed
+
+
+def screen(paths: Sequence[Path], source: Path, by_header: bool = False) -> list[int | UnreadableAudio]:
+    """For the files of one table or folder. With `by_header`, nothing is decoded."""
+    store = (
+        cache_folder() / "lengths" / f"{fingerprint(str(source.absolute()), by_header, source_hashes(*SOURCES))}.json"
+    )
+    known: dict[str, int] = json.loads(store.read_bytes()) if store.is_file() else {}
+    keys = list(map(_key, paths))
+    found: dict[str, int | UnreadableAudio] = {}
+
+    def examine(key: str) -> None:
+        try:
+            found[key] = (count_samples if by_header else sound_length)(new[key])
+        except UnreadableAudio as error:
+            found[key] = error.with_traceback(None)
+
+    new = {key: path for key, path in zip(keys, paths, strict=True) if key not in known}
+    try:
+        track_in_threads(examine, list(new), "Checking audio", FILES_PER_JOB)
+    finally:  # also after Ctrl-C. Damage is not kept, since a network drive's may pass.
+        if sound := {key: length for key, length in found.copy().items() if isinstance(length, int)}:
+            with suppress(OSError):
+                write_text(store, json.dumps({key: known[key] for key in keys if key in known} | sound))
+    return [known[key] if key in known else found[key] for key in keys]
+
+
+def _key(path: Path) -> str:
+    try:
+        return "{}|{}|{}".format(*file_stamp(path))
+    except (OSError, ValueError):
+        return str(path)
