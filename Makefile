@@ -6,7 +6,7 @@ BIN := .venv/bin
 
 .venv: pyproject.toml requirements.lock
 	test -x $(BIN)/uv || ($(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirements requirements.lock --editable .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements.lock --editable .
 	touch .venv
 
 demo train plan dry-run submit: .venv
@@ -16,7 +16,7 @@ probe: .venv
 	$(BIN)/birdclef probe $(or $(ARGS),run)
 
 test: .venv
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .

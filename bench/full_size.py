@@ -20,7 +20,7 @@ import pandas as pd
 from bench.sized import CLASSES, write_folder, write_ledger
 
 FILES = {
-    "birdclef.toml": 'data = "data"\nleaderboard = "local"\nrecipe = "tiny.toml"',
+    "birdclef.toml": 'competition = "birdclef-2026"\ndata = "data"\nleaderboard = "local"\nrecipe = "tiny.toml"',
     "tiny.toml": """
         model = { backbone = "resnet10t", pretrained = false, drop_stages = 3, width = 32 }
         mel = { n_mels = 32, hop = 1000 }
@@ -33,20 +33,20 @@ from pathlib import Path
 from bench.stand_in import write_stand_in
 from kit.train.run import open_run
 write_stand_in(run := open_run(Path("runs/a")), run.record.classes, Path("stand-in"))"""
+API_START = "from kit import api; FOLDER = {'data': 'data', 'competition': 'birdclef-2026'}"
 STEPS = {  # in the order in which they depend on each other; those of the API are Python
     "--help": "--help",
     "check": "check",
     "check, again": "check",
     "preview": "preview",
     "train": "train --out runs/a",
-    "api.train": "api.train('tiny.toml', data='data', out='runs/b', settings={'train.seed': 1})",
-    "grid": "grid grid.toml",
+    "api.train": "api.train('tiny.toml', **FOLDER, out='runs/b', settings={'train.seed': 1})",
     "import": "import stand-in/card.toml --out outside",
     "plan": "plan runs --precision f32",
-    "api.plan": "api.plan('runs/a', data='data', precision='f32')",
+    "api.plan": "api.plan('runs/a', **FOLDER, precision='f32')",
     "compare runs": "compare runs/a runs/b",
     "build": "build --no-wheels",
-    "api.build": "api.build('plan.toml', data='data', wheels=False)",
+    "api.build": "api.build('plan.toml', **FOLDER, wheels=False)",
     "pseudo-label": "pseudo-label",
     "predict": "predict build data/test_soundscapes --out scores.csv",
     "predict, one long file": "predict build long.wav --out long.csv",
@@ -61,6 +61,7 @@ STEPS = {  # in the order in which they depend on each other; those of the API a
     "probe run": "probe run",
     "probe report": "probe report",
     "probe compare": "probe compare campaign campaign",
+    "grid": "grid grid.toml",
     "queue": "queue runs/b --precision f32",
     "check --html": "check --html report.html",
 }
@@ -89,7 +90,7 @@ def time_steps(work: Path, scale: float, skipped: Collection[str]) -> dict[str, 
         if name == "import":
             run_python(["-c", STAND_IN], work)
         is_python = step.startswith("api.")
-        arguments = ["-c", f"from kit import api; {step}"] if is_python else ["-m", "kit.cli", *shlex.split(step)]
+        arguments = ["-c", f"{API_START}; {step}"] if is_python else ["-m", "kit.cli", *shlex.split(step)]
         figures[name] = "{:.1f} s, {:.1f} GB".format(*run_python(arguments, work))
         print(f"{scale:g} x {name}: {figures[name]}", flush=True)
     return figures

@@ -41,22 +41,25 @@ def link(path: Path, original: Path) -> None:
 
 def write_folder(work: Path, scale: float) -> DataFolder:
     """As `data`, beside one long recording."""
-    competition, rng, root = load_competition(), np.random.default_rng(0), work / "data"
+    competition, rng, root = load_competition("birdclef-2026"), np.random.default_rng(0), work / "data"
     layout, clips = competition.layout, []
     sounds = [write_noise(work / f"sounds/{n}.ogg", 5 + n * 3 // 5, rng) for n in range(DISTINCT_RECORDINGS)]
     for number, sound, species in zip(range(round(scale * RECORDINGS)), cycle(sounds), cycle(CLASSES)):
         clips.append((species, f"recorder {rng.zipf(1.2) % 2500}", f"{species}/XC{number}.ogg"))
         link(root / layout.audio / clips[-1][2], sound)
 
-    def soundscapes(folder: str, count: int) -> pd.DataFrame:
-        sound = write_noise(work / f"sounds/{folder}.wav", 5 * competition.test_windows, rng)
-        for path in (paths := [root / folder / f"{folder[:3]}{n}.wav" for n in range(max(4, round(scale * count)))]):
+    def soundscapes(folder: str, name: str, count: int) -> pd.DataFrame:
+        sound = write_noise(work / f"sounds/{name}.wav", 5 * competition.test_windows, rng)
+        for path in (paths := [root / folder / f"{name}{n}.wav" for n in range(max(4, round(scale * count)))]):
             link(path, sound)
         rows = pd.Index([row for path in paths for row in row_ids(path, competition.test_windows)], name="row_id")
         return pd.DataFrame(rng.random((len(rows), len(CLASSES)), np.float32) < 0.005, rows, CLASSES).astype("int8")
 
-    soundscapes(layout.soundscapes[0], SOUNDSCAPES)
-    truths = soundscapes(layout.test, SOUNDSCAPES), soundscapes(layout.labelled_soundscapes, LABELLED)
+    soundscapes(layout.soundscapes[0], "plain", SOUNDSCAPES)
+    truths = (
+        soundscapes(layout.test, "test", SOUNDSCAPES),
+        soundscapes(layout.labelled_soundscapes, "labelled", LABELLED),
+    )
     write_tables(root, competition, clips, *truths)
     write_noise(work / "long.wav", round(60 * min(scale * LONG_MINUTES, 60 * MAX_AUDIO_HOURS)), rng, "RF64")
     return DataFolder(root, competition)

@@ -1,6 +1,5 @@
 """The Python interface, for notebooks: train, plan, build, predict and score. `docs/python.md` describes it."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -82,11 +81,9 @@ def predict(build: Place, audio: Place | Sequence[Place], *, skip_unreadable: bo
 def score(scores: pd.DataFrame | Place, solution: Place, *, competition: Place = DEFAULT_COMPETITION) -> float:
     """The competition's metric for a table or its CSV."""
     metric = METRICS[load_competition(str(competition)).metric]
-    if not isinstance(scores, pd.DataFrame):
-        return metric.score_csv(_path(scores), _path(solution))
-    with tempfile.TemporaryDirectory() as scratch:  # so that it meets the checks that a submission does
-        scores.to_csv(path := Path(scratch, "scores.csv"), index="row_id" not in scores.columns)
-        return metric.score_csv(path, _path(solution))
+    if isinstance(scores, pd.DataFrame):
+        return metric.score_table(scores, _path(solution))
+    return metric.score_csv(_path(scores), _path(solution))
 
 
 def _path(place: Place) -> Path:

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from kit import api
@@ -15,6 +16,23 @@ def test_the_manuals_example(own_data, recipe_path, known_costs, birdclef):
     expected = birdclef("score", "out.csv", "data/solution.csv", "--json").json["score"]
     for scores in (names["scores"], names["scores"].reset_index(), "out.csv"):
         assert api.score(scores, own_data.root / "solution.csv") == expected
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda table: table.iloc[:, 1:], "riser1 is missing"),
+        (lambda table: table.assign(riser1=float("inf")), "no score"),
+        (lambda table: table.assign(riser1="high"), "no score"),
+        (lambda table: table.iloc[1:], "lacks 1 of the solution's rows"),
+        (lambda table: table.iloc[[0, *range(len(table))]], "twice"),
+    ],
+)
+def test_a_table_is_refused_as_its_csv_would_be(data, spoil, cause):
+    table = pd.read_csv(solution := data.root / "solution.csv", index_col=0)
+    assert api.score(table[::-1], solution) == 1
+    with pytest.raises(api.InputError, match=cause):
+        api.score(spoil(table), solution)
 
 
 def test_bad_input_raises(build, own_data):

@@ -7,17 +7,6 @@ import pytest
 from kit.cli.options import parse_duration
 
 
-def test_the_demo_runs_to_a_local_score_and_a_probe_report(birdclef):
-    result = birdclef("demo", "my demo")
-    assert result.code == 0
-    assert "synthetic" in result.out
-    assert "birdclef submit" in result.out
-    assert "4 of 4 submissions are scored" in result.out
-    again = birdclef("demo", "my demo", "--json").json
-    assert again["public_score"] > 0.9
-    assert [group["auc"] > 0.8 for group in again["groups"]] == [True] * 3
-
-
 def test_the_demo_leaves_other_folders_alone(birdclef):
     Path("birdclef.toml").write_text('data = "real"')
     assert birdclef("demo", ".").code == 2

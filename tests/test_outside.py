@@ -1,5 +1,6 @@
 """Imported models. Perch and BirdNET are stood in for by ONNX models with their signatures."""
 
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -13,8 +14,10 @@ import torch
 from bench.stand_in import write_stand_in
 from kit.data.class_map import map_classes
 from kit.data.progress import third_party_silenced
+from kit.export.framing import frame_convolutions
 from kit.export.outside import import_model
 from kit.runtime.audio import RATE_HZ
+from kit.runtime.network import Graph, import_openvino
 from kit.runtime.outside import OutsideNetwork
 from kit.runtime.rows import score_alone
 from kit.runtime.tiles import read_tiles
@@ -152,3 +155,21 @@ def test_a_wrong_card_is_named_and_leaves_no_run(birdclef, perch_card, data, cha
     (card := perch_card.with_name("wrong.toml")).write_text("\n".join(f"{k} = {v!r}" for k, v in values.items()))
     result = birdclef("import", card, "--data", data.root, "--out", "run")
     assert (result.code, cause in result.err, Path("run").exists()) == (2, True, False), result.err
+
+
+def test_names_with_a_heading_and_one_missing_are_refused(birdclef, perch_card, data):
+    shutil.copy(perch_card, "card.toml")
+    shutil.copy(perch_card.with_name("model.onnx"), "model.onnx")
+    Path("names.csv").write_text("\n".join(["ebird2021", *data.classes[1:]]))
+    assert "looks like a heading" in birdclef("import", "card.toml", "--data", data.root).err
+
+
+def test_a_long_convolution_becomes_a_product_with_the_same_result():
+    ops, rng = import_openvino().opset13, np.random.default_rng(0)
+    kernel, wave = (rng.standard_normal(shape, np.float32) for shape in ((6, 1, 256), (2, 1, 3000)))
+    audio = ops.parameter(wave.shape, np.float32)
+    graph = import_openvino().Model([ops.convolution(audio, kernel, [100], [128], [30], [1])], [audio])
+    frame_convolutions(graph)
+    assert "Convolution" not in [node.get_type_name() for node in graph.get_ops()]
+    expected = torch.conv1d(torch.nn.functional.pad(torch.tensor(wave), (128, 30)), torch.tensor(kernel), stride=100)
+    np.testing.assert_allclose(Graph(graph)(wave), expected, atol=1e-3)

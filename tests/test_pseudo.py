@@ -202,3 +202,10 @@ def test_the_rounds_stop_when_validation_does(birdclef, data, recipe_path, known
     assert (recipe["pseudo"]["labels"], recipe["train"]["init"]) == ("work/round-1/labels", "work/round-1/0-tiny")
     with pytest.raises(SystemExit):
         rounds(["quick"], data.root, Path("work")).run()
+
+
+def test_rows_that_are_named_by_their_start_are_refused(data):
+    stem = data.unlabelled_soundscapes[0].stem
+    Path("labels.csv").write_text(f"row_id,riser1\n{stem}_0,0.9\n{stem}_5,0.1\n")
+    with pytest.raises(InputError, match="by its end"):
+        read_labels(Path("labels.csv"), data)

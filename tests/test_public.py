@@ -125,3 +125,10 @@ def test_two_tables_are_compared_on_a_solution(birdclef, data):
     result = birdclef("compare", "good.csv", "flat.csv", "--solution", solution, "--json").json
     assert (result["scores"], result["differ"]) == ([1, 0.5], True)
     assert birdclef("compare", "good.csv", "flat.csv").code == 2
+
+
+def test_a_huge_ledger_still_offers_its_best(monkeypatch):
+    monkeypatch.setattr("kit.ship.public.MOST_RANKED", 12)
+    monkeypatch.setattr("kit.ship.public.ALWAYS_RANKED", 4)
+    entries = [entry(f"t{n}", "0.900" if n == 17 else f"0.70{n % 10}", f"run{n}x") for n in range(50)]
+    assert (len(ranked := rank_for_finals(entries, 0.35)), ranked[0].entry.tag) == (12, "t17")

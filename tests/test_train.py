@@ -123,5 +123,5 @@ def test_the_papers_method_learns_and_resumes_exactly(data, monkeypatch):
 def test_loader_processes_change_nothing(data, recipe_path, monkeypatch):
     recipe = load_recipe(str(recipe_path), ["train.epochs=2", "train.samples_per_epoch=16", "data.length=sum"])
     alone = pipeline.train_run(recipe, data, Path("alone"))
-    monkeypatch.setattr("kit.train.loop.count_loaders", lambda *arguments: 2)
+    monkeypatch.setattr("kit.train.loaders.count_loaders", lambda *arguments: 2)
     assert pipeline.train_run(recipe, data, Path("helped")).record.weights == alone.record.weights

@@ -1,6 +1,8 @@
 """The entry point: messages to stderr, and exit codes."""
 
+import atexit
 import errno
+import gc
 import io
 import json
 import sys
@@ -24,6 +26,9 @@ def explained(error: OSError) -> KitError:
 
 
 def main() -> None:
+    # Looking for cycles among the libraries' objects, as they load and at the exit, is a quarter of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
     show_messages(is_first_process())

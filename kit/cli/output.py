@@ -108,8 +108,8 @@ def describe_difference(first: str, second: str, result: "Difference") -> str:
     return "\n".join(lines + result.notes)
 
 
-def describe_finals(standings: "Sequence[Standing]") -> str:
-    lines = [f"Scored submissions: {len(standings)}. Select on the competition's Submissions page:"]
+def describe_finals(standings: "Sequence[Standing]", scored: int) -> str:
+    lines = [f"Scored submissions: {scored}. Select on the competition's Submissions page:"]
     for place, each in enumerate(standings[:STANDINGS_SHOWN]):
         lines += ["The next best:"] * (place == 2)
         score = f"public {each.entry.verdict.public_score}, discounted {each.discounted:.3f} ±{each.error:.3f}"

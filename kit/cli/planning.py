@@ -91,4 +91,4 @@ def finals(leaderboard: LeaderboardName = None, competition: CompetitionName = N
         )
     standings = rank_for_finals(entries, rules.public_share)
     rows = [output.entry_values(s.entry) | {"discounted": s.discounted, "deviation": s.error} for s in standings]
-    output.show(as_json, {"finals": rows[:2], "submissions": rows}, output.describe_finals(standings))
+    output.show(as_json, {"finals": rows[:2], "submissions": rows}, output.describe_finals(standings, len(entries)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from kit.data.row_f1 import read_birds, row_f1
 from kit.data.tables import read_numbers
@@ -15,14 +16,22 @@ SOLUTION_FILE = "solution.csv"
 PADDING_ROWS = 5
 
 
+def scorable_classes(truth: pd.DataFrame) -> "pd.Index[str]":
+    """Those that have both a positive and a negative row."""
+    return truth.columns[truth.any() & ~truth.all()]
+
+
 def class_aucs(truth: pd.DataFrame, scores: pd.DataFrame) -> "pd.Series[float]":
-    """The ROC AUC of each class that has both a positive and a negative row."""
-    positives = truth.sum()
-    classes = truth.columns[(positives > 0) & (positives < len(truth))]
-    # Mann and Whitney's U, where tied scores share a rank and so count one half.
-    positives, ranks = positives[classes], scores.loc[truth.index, classes].rank()
-    wins = (ranks * truth[classes]).sum() - positives * (positives + 1) / 2
-    return wins / (positives * (len(truth) - positives))
+    """The ROC AUC of each class that has one."""
+    classes, aucs = scorable_classes(truth), []
+    rows = pd.Series(range(len(scores)), scores.index).loc[truth.index].to_numpy()
+    for name in classes:
+        scores_w, truth_w = scores[name].to_numpy()[rows], truth[name].to_numpy(bool)
+        negatives, positives = np.sort(scores_w[~truth_w]), scores_w[truth_w]
+        # Mann and Whitney's U, in which a tie counts one half.
+        wins = (negatives.searchsorted(positives, "left").sum() + negatives.searchsorted(positives, "right").sum()) / 2
+        aucs.append(wins / negatives.size / positives.size)
+    return pd.Series(aucs, classes, float)
 
 
 def macro_auc(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
@@ -42,13 +51,13 @@ def padded_cmap(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
 
 def read_truth(path: Path) -> pd.DataFrame:
     truth = read_numbers(path, "row_id", ignored=["Usage"])
-    if not np.isin(truth, (0, 1)).all():
+    if not ((truth == 0) | (truth == 1)).all(axis=None):
         raise InputError(f"{path}: a solution holds only 0 and 1. Give the predictions first, then the solution.")
-    return truth
+    return truth.astype(np.int8)
 
 
 def read_solution(path: Path) -> pd.DataFrame:
-    if macro_auc(truth := read_truth(path), truth) is None:
+    if scorable_classes(truth := read_truth(path)).empty:
         raise InputError(f"{path}: no class has both a positive and a negative row, so there is no AUC. Add labels.")
     return truth
 
@@ -57,7 +66,7 @@ def read_predictions(path: Path, truth: pd.DataFrame) -> pd.DataFrame:
     return _with_rows_of(truth, read_numbers(path, "row_id", list(truth.columns)), path)
 
 
-def _with_rows_of(truth: pd.DataFrame, submission: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _with_rows_of(truth: pd.DataFrame, submission: pd.DataFrame, path: Path | str) -> pd.DataFrame:
     """Refused as Kaggle would refuse it, unless it has exactly the solution's rows."""
     if (missing := truth.index.difference(submission.index)).size:
         raise InputError(f"{path}: lacks {missing.size} of the solution's rows, such as {missing[0]}. Score all files.")
@@ -74,7 +83,22 @@ class Metric:
 
     def score_csv(self, submission_path: Path, solution_path: Path) -> float:
         truth = self.read_solution(solution_path)
-        if (score := self.score(truth, self.read_submission(submission_path, truth))) is None:
+        return self._score_all(truth, self.read_submission(submission_path, truth), solution_path)
+
+    def score_table(self, table: pd.DataFrame, solution_path: Path) -> float:
+        """With `row_id` as its index, or as a column."""
+        truth, table = self.read_solution(solution_path), table.set_index("row_id") if "row_id" in table else table
+        table = table.rename(columns=str).reindex(columns=truth.columns)
+        for name, column in table.items():
+            is_sound = column.notna() if name == "birds" else is_numeric_dtype(column) and np.isfinite(column)
+            if not np.all(is_sound):
+                raise InputError(f"The scores: the column {name} is missing, or has a cell that is no score. Fill it.")
+        if table.index.has_duplicates:
+            raise InputError(f"The scores: {table.index[table.index.duplicated()][0]} is there twice. Remove one.")
+        return self._score_all(truth, _with_rows_of(truth, table, "The scores"), solution_path)
+
+    def _score_all(self, truth: pd.DataFrame, submission: pd.DataFrame, solution_path: Path) -> float:
+        if (score := self.score(truth, submission)) is None:
             raise InputError(f"{solution_path}: has no rows. Add the labels.")
         return score
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from scipy.signal import istft, stft
 
 from kit.data.backgrounds import fourier_filter
 from kit.data.recording import Recording
@@ -66,6 +65,8 @@ def arrange_scenes(groups: Sequence[Sequence[Recording]], backgrounds: Sequence[
 
 
 def without_calls(path: Path) -> Floats:
+    from scipy.signal import istft, stft  # slow to import, and most plans mix no scenes
+
     spectrum_mf = stft(read_audio(path, 0, SCENE_WINDOWS * WINDOW_SAMPLES), nperseg=N_FFT)[2]
     power_mf = np.abs(spectrum_mf) ** 2 + 1e-30
     ceiling_mf = LOUDEST_BACKGROUND * np.minimum(

@@ -8,8 +8,8 @@ from pathlib import Path
 from kit.data.documents import fingerprint, write_text
 from kit.data.progress import track_in_threads
 from kit.data.resources import cache_folder, file_stamp, source_hashes
-from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, read_audio, read_blocks
-from kit.runtime.lengths import is_cut_off
+from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, read_blocks
+from kit.runtime.lengths import is_cut_off, is_ogg
 
 SOURCES = ("data/screening.py", "runtime/audio.py", "runtime/containers.py")
 FILES_PER_JOB = 32
@@ -18,13 +18,12 @@ FILES_PER_JOB = 32
 def sound_length(path: Path) -> int:
     """Ogg, which is slow to decode, recovers from damage in its middle. Other formats do not, and are decoded whole."""
     claimed = count_samples(path)
-    if path.suffix.lower() not in (".ogg", ".opus"):
-        heard = sum(block_t.size for block_t in read_blocks(path))
-        return claimed if abs(heard - claimed) < RATE_HZ else heard  # an MP3's header can be a guess
-    if is_cut_off(path):
-        raise UnreadableAudio(path, "its end is cut off")
-    read_audio(path, 0, RATE_HZ // 100)
-    return claimed
+    if is_ogg(path):
+        if is_cut_off(path):
+            raise UnreadableAudio(path, "its end is cut off")
+        return claimed
+    heard = sum(block_t.size for block_t in read_blocks(path))
+    return claimed if abs(heard - claimed) < RATE_HZ else heard  # an MP3's header can be a guess
 
 
 def screen(paths: Sequence[Path], source: Path, by_header: bool = False) -> list[int | UnreadableAudio]:

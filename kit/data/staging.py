@@ -1,8 +1,9 @@
 """Folders that appear whole or not at all, and work that two commands must not do at once."""
 
 import logging
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,6 +32,13 @@ def staged_folder(target: Path) -> Iterator[Path]:
         finally:  # Ctrl-C between the two must not take the old one with it
             if old.exists() and not target.exists():
                 old.rename(target)
+
+
+def copy_files(paths: Iterable[Path], folder: Path) -> None:
+    """Unlike `copytree`, it stops at a full disk, with the system's own error."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        shutil.copyfile(path, folder / path.name)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import torch
 
 from kit.data.documents import write_text
 from kit.data.progress import third_party_silenced
+from kit.export.saving import save_graph
 from kit.runtime.audio import Floats
 from kit.runtime.errors import KitError
 from kit.runtime.mel import MelSpec
@@ -37,7 +38,7 @@ def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path
         for name, (module, example, shape) in parts.items():
             converted = openvino.convert_model(module, example_input=example, input=shape)
             drop_negligible_weights(converted)
-            openvino.save_model(converted, folder / name, compress_to_fp16=False)
+            save_graph(converted, folder / name)
     write_text(folder / CARD_FILE, json.dumps({"mel": asdict(mel), "classes": classes, "reach": model.head.reach}))
 
 

@@ -1,7 +1,6 @@
 """A run's exported models. Each is made once, then kept in the cache."""
 
 import logging
-import shutil
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,10 +12,11 @@ from kit.data.documents import fingerprint
 from kit.data.folder import DataFolder
 from kit.data.own_code import is_callable_name
 from kit.data.resources import source_hashes
-from kit.data.staging import cached_folder
+from kit.data.staging import cached_folder, copy_files
+from kit.export.saving import save_graph
 from kit.runtime.agreement import sample_tiles
 from kit.runtime.errors import KitError
-from kit.runtime.network import ENCODER_FILE, import_openvino, openvino_core
+from kit.runtime.network import ENCODER_FILE, openvino_core
 from kit.runtime.trees import TREES_FILE
 from kit.train.run import Run
 
@@ -84,8 +84,7 @@ def export_run(run: Run, data: DataFolder, precision: Precision) -> list[Path]:
 
 def _export(run: Run, weights_path: Path, data: DataFolder, folder: Path) -> None:
     if run.record.outside:  # it was converted when it was imported
-        for name in (weights_path.name, *run.record.outside.files):
-            shutil.copyfile(run.folder / name, folder / name)
+        copy_files([weights_path, *(run.folder / name for name in run.record.outside.files)], folder)
         return
     # Imported here, so that a cached export costs no import of torch.
     from kit.export.convert import check_tiles, convert, require_agreement
@@ -106,20 +105,15 @@ def _export_int8(run: Run, original: Path, data: DataFolder, folder: Path) -> No
     if min(sum(map(len, files)) for files in (calibration, others)) < FEWEST_WINDOWS:
         raise Int8Refused(f"{data.root} has too little usable audio outside its test set to calibrate and check it on")
     log.info("Calibrating %s for INT8", run.folder)
-    openvino = import_openvino()
     try:
         encoder = quantize(openvino_core().read_model(original / ENCODER_FILE), np.concatenate(calibration))
     except Exception as error:  # timm has more kinds of layer than NNCF knows, and it raises many kinds of error
         raise Int8Refused(f"it cannot be quantised ({type(error).__name__}: {error})") from error
-    shutil.copytree(original, folder, dirs_exist_ok=True)
-    openvino.save_model(encoder, folder / ENCODER_FILE, compress_to_fp16=False)
+    copy_files(original.iterdir(), folder)
+    save_graph(encoder, folder / ENCODER_FILE)
 
 
 def export_trees(run: Run) -> Path:
     """A folder with the run's trees, named after them."""
     path = run.verified(TREES_FILE, run.record.trees)
-
-    def fill(folder: Path) -> None:
-        shutil.copyfile(path, folder / TREES_FILE)
-
-    return cached_folder("models", str(run.trees_key), fill)
+    return cached_folder("models", str(run.trees_key), partial(copy_files, [path]))

@@ -17,10 +17,11 @@ from kit.data.staging import staged_folder
 from kit.export.card import Card, read_card
 from kit.export.models import CHECKED_FILES
 from kit.export.outside_graph import Reference, read_graph
+from kit.export.saving import save_graph
 from kit.runtime.audio import Floats
 from kit.runtime.errors import InputError, KitError
 from kit.runtime.files import file_sha256
-from kit.runtime.network import CARD_FILE, Graph, import_openvino
+from kit.runtime.network import CARD_FILE, Graph
 from kit.runtime.outside import EMBEDDINGS, OUTSIDE_FILE, OutsideNetwork
 from kit.runtime.rows import score_alone, write_table
 from kit.runtime.tiles import read_tiles
@@ -41,7 +42,7 @@ def import_model(card_path: Path, data: DataFolder, out: Path) -> Run:
         raise InputError(f"{card_path}: synonyms has {unknown[0]}, which is no class. Write a class's code there.")
     graph, reference = read_graph(card, card_path)
     with staged_folder(out) as draft:
-        import_openvino().save_model(graph, draft / OUTSIDE_FILE, compress_to_fp16=False)
+        save_graph(graph, draft / OUTSIDE_FILE)
         outputs = _map_outputs(card, names, _try_out(card, Graph(draft / OUTSIDE_FILE), reference, data), data)
         values = {"wave": asdict(card.wave), "activation": card.activation, "outputs": outputs}
         write_text(draft / CARD_FILE, json.dumps(values))

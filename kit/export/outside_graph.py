@@ -10,6 +10,7 @@ import numpy as np
 from kit.data.own_code import blamed_on, is_callable_name, load_callable
 from kit.data.progress import third_party_silenced
 from kit.export.card import Card
+from kit.export.framing import frame_convolutions
 from kit.export.from_onnx import convert_onnx
 from kit.runtime.audio import Floats
 from kit.runtime.errors import InputError, describe_error
@@ -20,6 +21,7 @@ Reference = Callable[[Floats], Floats]  # the original's scores for one part
 
 def read_graph(card: Card, source: Path) -> tuple[Any, Reference]:
     graph, original = (_convert_torch if is_callable_name(card.model) else convert_onnx)(card, source)
+    frame_convolutions(graph)
     if card.scores is None and len(graph.outputs) > 1:
         raise InputError(f"{source}: the model has several outputs: {_describe_outputs(graph)}. Name one in `scores`.")
     wanted = [name for name in (card.scores or 0, card.embeddings) if name is not None]

@@ -17,6 +17,7 @@ from kit.plan.post import Post, resolve_post
 from kit.plan.resampling import Interval, Reals, Sample
 from kit.plan.sources import gather_evidence
 from kit.plan.trial import Trial
+from kit.runtime.blend import percentiles
 from kit.runtime.errors import InputError
 from kit.runtime.rows import row_stem
 from kit.train.run import Run, open_run, open_runs, require_classes
@@ -97,7 +98,8 @@ def compare_tables(paths: Sequence[Path], solution: Path) -> Difference:
     truth = read_solution(solution)
     truth = truth.iloc[np.argsort(truth.index.map(row_stem), kind="stable")]
     # As ranks, since float32 could tie scores that the tables tell apart.
-    tables = {n: read_predictions(path, truth).loc[truth.index].rank() for n, path in enumerate(paths)}
+    ranks = (percentiles(read_predictions(path, truth).loc[truth.index].to_numpy()) for path in paths)
+    tables = {n: pd.DataFrame(ranks_wc, truth.index, truth.columns) for n, ranks_wc in enumerate(ranks)}
     evidence = from_tables("soundscapes", truth, tables, row_stem)
     whole = evidence.judge.sample()
     aucs = [whole.aucs(evidence.judge.tally(scores_wc)) for scores_wc in evidence.scores.values()]

@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from kit.data.catalogue import read_catalogue
 from kit.data.folder import DataFolder
@@ -21,7 +20,6 @@ from kit.runtime.ensemble import FileScores, Member
 from kit.runtime.errors import InputError
 from kit.runtime.loading import open_network
 from kit.runtime.rows import score_table
-from kit.train.model import load_model
 from kit.train.run import Run, open_runs, trained_soundscapes
 
 
@@ -83,12 +81,16 @@ def pseudo_label(teacher: Path, data: DataFolder, out: Path, with_recordings: bo
 
 
 def gpu() -> str | None:
+    import torch
+
     return "cuda" if torch.cuda.is_available() else None
 
 
 def _members(entry: PlanMember, run: Run, data: DataFolder, classes: Sequence[str]) -> list[Member]:
     """In float32: through torch if there is a GPU, and else through OpenVINO."""
     if (device := gpu()) and not run.record.outside:
+        from kit.train.model import load_model
+
         models = [load_model(path, run.recipe, len(run.record.classes)).to(device) for path in run.weights_paths()]
         folds = [m.as_member().scoring(classes, run.record.classes) for m in models]
     else:

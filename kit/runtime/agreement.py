@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kit.runtime.audio import Floats, UnreadableAudio, has_sound
+from kit.runtime.crew import Item
 from kit.runtime.mel import MelSpec
 from kit.runtime.mounts import other_soundscapes, training_audio
 from kit.runtime.network import Network
@@ -32,9 +33,9 @@ def split_audio(data: Path, layout: dict[str, Any]) -> tuple[list[Path], list[Pa
     return paths[::2], paths[1::2]
 
 
-def evenly_spaced(paths: Sequence[Path], count: int) -> list[Path]:
-    count = min(count, len(paths))
-    return [paths[index * len(paths) // count] for index in range(count)]
+def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+    count = min(count, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
 
 
 def sample_tiles(paths: Sequence[Path], spec: MelSpec, windows: int) -> list[Floats]:

@@ -15,11 +15,14 @@ OGG_LAST_PAGE = 4
 BELIEVABLE_LENGTH = 10  # times the usual one, for a header that decoding has not confirmed
 
 
+def is_ogg(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"OggS"
+
+
 def is_cut_off(path: Path) -> bool:
     """Whether an Ogg file lacks its closing page. libsndfile reads such a file as a whole, shorter one."""
     with path.open("rb") as file:
-        if file.read(4) != b"OggS":
-            return False
         file.seek(max(0, path.stat().st_size - OGG_PAGE_BYTES))
         tail = file.read()
     page = tail[tail.rfind(b"OggS\0") :]
@@ -33,7 +36,7 @@ def claimed_windows(path: Path) -> int | None:
     """None for a file that is plainly damaged."""
     try:
         samples = count_samples(path)
-        return None if is_cut_off(path) else count_windows(samples)
+        return None if is_ogg(path) and is_cut_off(path) else count_windows(samples)
     except UnreadableAudio:
         return None
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from operator import itemgetter
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from kit.data.documents import fingerprint, write_json, write_text
 from kit.data.folder import DataFolder
-from kit.data.staging import exclusively, staged_folder
+from kit.data.staging import copy_files, exclusively, staged_folder
 from kit.export.models import Int8Refused, Precision, export_run, export_trees, int8_method, model_keys
 from kit.plan.gate import pass_gate
 from kit.plan.machine import kaggle_machine
@@ -134,9 +133,8 @@ def _export(run: Run, precision: Precision, data: DataFolder, plan_path: Path) -
 def _write_dataset(dataset: Path, models: set[Path], wheels: Sequence[Path]) -> str:
     """Return the manifest's hash. Models go in a sub-folder, since Kaggle allows 50 files at the top."""
     for model in models:
-        shutil.copytree(model, dataset / MODELS_FOLDER / model.name)
-    for wheel in wheels:
-        shutil.copy(wheel, dataset)
+        copy_files(model.iterdir(), dataset / MODELS_FOLDER / model.name)
+    copy_files(wheels, dataset)
     files = {path.relative_to(dataset).as_posix(): file_sha256(path) for path in dataset.rglob("*") if path.is_file()}
     write_text(dataset / MANIFEST_FILE, json.dumps({"format": 1, "files": files}, indent=2, sort_keys=True))
     return file_sha256(dataset / MANIFEST_FILE)

@@ -15,12 +15,15 @@ from scipy.special import ndtr, ndtri
 
 from kit.plan.belief import PublicScore, posterior, public_noise
 from kit.plan.resampling import CONFIDENCE, Interval, Reals
+from kit.runtime.agreement import evenly_spaced
 from kit.ship.build import BuiltMember
 from kit.ship.ledger import Entry, Ledger, on_latest_board
 
 OWN_LUCK = 0.1  # of a run's variance: what weights and post-processing add
 SETTING_AUC = 0.02  # the usual spread
 OWN_AUC = 0.005
+MOST_RANKED = 600  # more than a competition's days allow; the work grows with its cube
+ALWAYS_RANKED = 100  # of those, the best
 BLENDING_GAIN = 0.01  # expected of very many runs over one, give or take as much
 
 
@@ -65,6 +68,9 @@ def public_difference(first: Entry, second: Entry, entries: Sequence[Entry]) -> 
 
 def rank_for_finals(entries: Sequence[Entry], public_share: float) -> list[Standing]:
     """The best after discounting; then the one that most raises the better of the two in private; then the rest."""
+    if len(entries) > MOST_RANKED:
+        by_score = sorted(entries, key=lambda entry: -entry.verdict.score_range()[0])
+        entries = by_score[:ALWAYS_RANKED] + evenly_spaced(by_score[ALWAYS_RANKED:], MOST_RANKED - ALWAYS_RANKED)
     low_n, step_n = np.transpose([entry.verdict.score_range() for entry in entries])
     runs_nn, luck_nn = _overlap(entries, _run_of), _luck(entries, entries)
     mixed_n = 1 - runs_nn.diagonal()

@@ -13,7 +13,6 @@ from statistics import fmean
 
 import numpy as np
 from accelerate import Accelerator
-from sklearn.model_selection import StratifiedKFold
 
 from kit.data.crops import CropReader
 from kit.data.documents import Artefact, fingerprint, write_text
@@ -99,6 +98,8 @@ def _train_detectors(
     reader, labels, models, accuracies = CropReader(clips, recipe.data.cache_mb), [c.primary for c in clips], [], []
     splits = [(range(len(clips)), range(0))]
     if recipe.train.folds > 1:
+        from sklearn.model_selection import StratifiedKFold
+
         splits = list(StratifiedKFold(recipe.train.folds, shuffle=True, random_state=42).split(labels, labels))
     for fold, (trained, held_out) in enumerate(splits):
         judge = partial(_accuracy, [clips[index] for index in held_out]) if len(held_out) else None

@@ -1,0 +1,90 @@
+"""Damaged audio is named before training, and input past a limit is refused."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from kit.data import screening, tables
+from kit.data.catalogue import read_catalogue
+from kit.data.documents import write_text
+from kit.runtime.audio import RATE_HZ, UnreadableAudio, read_audio
+from kit.runtime.errors import InputError
+from kit.train.checkpoint import save_tensors
+from kit.train.material import gather_material
+from kit.train.model import TileModel
+from kit.train.pipeline import train_run
+from kit.train.recipe import load_recipe
+
+BRIEF = ["train.epochs=1", "train.samples_per_epoch=8"]
+NOISE = np.random.default_rng(0).uniform(-0.1, 0.1, 6 * RATE_HZ)
+
+
+def cut_off(content):
+    return content[: len(content) // 2]
+
+
+def with_hole(content):
+    third = len(content) // 3
+    return content[:third] + bytes(third) + content[2 * third :]
+
+
+def with_nan(content):
+    return content[:-40_000] + b"\xff" * 8 + content[-39_992:]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [("a.OGG", cut_off), ("a.flac", cut_off), ("a.flac", with_hole), ("a.mp3", with_hole), ("a.wav", with_nan)],
+)
+def test_damage_behind_a_sound_header_is_found_also_after_the_file_had_passed(name, damage):
+    soundfile.write(path := Path(name), NOISE, RATE_HZ, "FLOAT" if name == "a.wav" else None)
+    assert screening.screen([path], Path()) == [NOISE.size]
+    path.write_bytes(damage(path.read_bytes()))
+    assert screening.screen([path], Path(), by_header=True)[0] > 0
+    assert name in str(screening.screen([path], Path())[0])
+
+
+def test_an_mp3_has_the_length_that_it_decodes_to():
+    soundfile.write(path := Path("a.mp3"), NOISE, RATE_HZ)
+    path.write_bytes(cut_off(path.read_bytes()))
+    assert screening.screen([path], Path()) == [read_audio(path).size]
+
+
+def test_only_new_and_damaged_files_are_opened_again(own_data, monkeypatch):
+    first, second = sorted((own_data.root / "train_audio/riser1").iterdir())[:2]
+    first.write_text("broken")
+    before, opened, sound_length = read_catalogue(own_data), [], screening.sound_length
+    second.write_bytes(second.read_bytes())
+    monkeypatch.setattr(screening, "sound_length", lambda path: opened.append(path) or sound_length(path))
+    assert read_catalogue(own_data) == before
+    assert opened == [first, second]
+
+
+def test_a_cut_off_recording_is_named_before_training_starts(birdclef, own_data, recipe_path):
+    path = own_data.root / "train_audio/riser1/clip0.ogg"
+    path.write_bytes(path.read_bytes()[:-100])
+    result = birdclef("train", recipe_path, "--data", own_data.root, *(f"--set={each}" for each in BRIEF))
+    assert result.code == 0
+    assert result.err.index("clip0.ogg") < result.err.index("Training resnet10t") < result.err.index("23 recordings")
+
+
+def test_a_run_that_was_begun_with_a_damaged_recording_resumes_with_it(own_data, recipe_path):
+    path, recipe = own_data.root / "train_audio/riser1/clip0.ogg", load_recipe(str(recipe_path), BRIEF)
+    path.write_bytes(path.read_bytes()[:-100])
+    write_text(Path("run/unfinished.txt"), gather_material(recipe, own_data, by_header=True).inputs)
+    save_tensors(Path("run/model-0.safetensors"), TileModel(recipe.model, recipe.mel, 6).state_dict())
+    assert "riser1/clip0.ogg" in train_run(recipe, own_data, Path("run")).table("folds.csv").index
+
+
+def test_audio_of_over_a_day_is_refused_and_not_cut_short():
+    soundfile.write("long.wav", np.zeros(25 * 3600 * 10), 10)
+    with pytest.raises(UnreadableAudio, match="limit of 24 hours"):
+        read_audio(Path("long.wav"))
+
+
+def test_a_table_with_too_many_rows_is_refused():
+    Path("long.csv").write_text("a\n" * (tables.MAX_ROWS + 2))
+    with pytest.raises(InputError, match="limit of 5,000,000 rows"):
+        tables.read_table(Path("long.csv"), ["a"])
