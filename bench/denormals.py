@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from bench.timing import seconds, take_turns
-from kit.data.progress import third_party_silenced
+from kit.data.messages import third_party_silenced
 from kit.export.convert import drop_negligible_weights
 from kit.export.quantize import CONVOLUTIONS
 from kit.runtime.audio import Floats

@@ -18,8 +18,8 @@ import pandas as pd
 from bench.timing import hold_to_kaggle
 from kit.data.competition import load_competition
 from kit.data.folder import DataFolder
+from kit.data.messages import third_party_silenced
 from kit.data.metrics import SOLUTION_FILE, class_aucs, read_solution
-from kit.data.progress import third_party_silenced
 from kit.export.convert import BATCH_TILES
 from kit.export.models import CALIBRATION_WINDOWS, export_run
 from kit.export.quantize import import_nncf

@@ -13,7 +13,7 @@ import torch
 from bench.cases import Case
 from bench.ratios import kit_timer
 from bench.timing import seconds, take_turns
-from kit.data.progress import third_party_silenced
+from kit.data.messages import third_party_silenced
 from kit.runtime.audio import Floats
 from kit.runtime.crew import usable_cores
 from kit.runtime.network import Graph, import_openvino, openvino_core

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv1d
 
-from kit.data.progress import third_party_silenced
+from kit.data.messages import third_party_silenced
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES
 from kit.runtime.mel import filter_bank
 from kit.train.model import load_model

@@ -87,6 +87,8 @@ def score(scores: pd.DataFrame | Place, solution: Place, *, competition: Place =
 
 
 def _path(place: Place) -> Path:
+    if not isinstance(place, str | PathLike):
+        raise InputError(f"A {type(place).__name__} is given where a file or a folder is needed. Give its path.")
     return Path(place).expanduser()
 
 

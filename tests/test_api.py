@@ -24,6 +24,8 @@ def test_the_manuals_example(own_data, recipe_path, known_costs, birdclef):
         (lambda table: table.iloc[:, 1:], "riser1 is missing"),
         (lambda table: table.assign(riser1=float("inf")), "no score"),
         (lambda table: table.assign(riser1="high"), "no score"),
+        (lambda table: table.convert_dtypes().shift(), "no score"),
+        (lambda table: pd.concat([table, table], axis="columns"), "twice"),
         (lambda table: table.iloc[1:], "lacks 1 of the solution's rows"),
         (lambda table: table.iloc[[0, *range(len(table))]], "twice"),
     ],

@@ -39,7 +39,7 @@ def test_the_wheel_alone_runs_the_demo_to_a_score_and_a_probe_report():
     assert b"shipped" in python("-c", "from kit.data.resources import SHIPPED; print(ascii(SHIPPED))").stdout
     first = python("-m", "kit.cli", "demo", "ma démo")
     assert all(words in first.stdout for words in (b"synthetic", b"birdclef submit", b"4 of 4 submissions are scored"))
-    assert b"\x1b" not in first.stdout + first.stderr
+    assert not any(noise in first.stdout + first.stderr for noise in (b"\x1b", b"leaked", b"Warning"))
     again = json.loads(python("-m", "kit.cli", "demo", "ma démo", "--json").stdout)
     assert again["public_score"] > 0.9
     assert [group["auc"] > 0.8 for group in again["groups"]] == [True] * 3
@@ -81,6 +81,11 @@ def test_a_full_disk_leaves_no_half_model_in_the_cache(birdclef, with_room, data
     result = with_room(size, "build", "--data", data.root, "--no-wheels")
     assert (result.code, "Make room" in result.err) == (1, True)
     assert not any(contents("cache").values())
+
+
+def test_the_demo_leaves_no_half_folder_of_data(with_room):
+    assert "Make room" in with_room(10_000, "demo", "demo").err
+    assert list(contents(".")) == [Path("demo/birdclef.toml")]
 
 
 def test_training_goes_on_once_there_is_room(birdclef, with_room, data, recipe_path):

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import av
@@ -36,6 +37,14 @@ def test_files_with_one_stem_get_rows_of_their_own(birdclef, build, data):
     assert birdclef("predict", build.folder, "a", "b", "./a/x.ogg", "--out", "out.csv").code == 0
     heard = pd.read_csv("out.csv", index_col=0).idxmax(axis="columns").filter(regex="_5$")
     assert heard.to_dict() == {"a/x.ogg_5": "riser1", "b/x.OPUS_5": "hooter1", "b/x.ogg_5": "piper1", "y_5": "riser1"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only names that are text")
+def test_a_name_that_is_not_text_is_scored_and_a_folder_is_no_audio(birdclef, build, data):
+    Path("in/folder.ogg").mkdir(parents=True)
+    shutil.copy(data.test_soundscapes()[0], "in/caf\udce9.ogg")
+    assert birdclef("predict", build.folder, "in", "--out", "out.csv").code == 0
+    assert pd.read_csv("out.csv")["row_id"].str.startswith("caf").tolist() == [True] * 6
 
 
 def test_training_takes_every_odd_file(birdclef, real_data, own_data, recipe_path):

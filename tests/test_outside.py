@@ -13,7 +13,7 @@ import torch
 
 from bench.stand_in import write_stand_in
 from kit.data.class_map import map_classes
-from kit.data.progress import third_party_silenced
+from kit.data.messages import third_party_silenced
 from kit.export.framing import frame_convolutions
 from kit.export.outside import import_model
 from kit.runtime.audio import RATE_HZ

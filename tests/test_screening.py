@@ -36,7 +36,14 @@ def with_nan(content):
 
 @pytest.mark.parametrize(
     ("name", "damage"),
-    [("a.OGG", cut_off), ("a.flac", cut_off), ("a.flac", with_hole), ("a.mp3", with_hole), ("a.wav", with_nan)],
+    [
+        ("a.OGG", cut_off),
+        ("a.ogg", with_hole),
+        ("a.flac", cut_off),
+        ("a.flac", with_hole),
+        ("a.mp3", with_hole),
+        ("a.wav", with_nan),
+    ],
 )
 def test_damage_behind_a_sound_header_is_found_also_after_the_file_had_passed(name, damage):
     soundfile.write(path := Path(name), NOISE, RATE_HZ, "FLOAT" if name == "a.wav" else None)
@@ -44,6 +51,14 @@ def test_damage_behind_a_sound_header_is_found_also_after_the_file_had_passed(na
     path.write_bytes(damage(path.read_bytes()))
     assert screening.screen([path], Path(), by_header=True)[0] > 0
     assert name in str(screening.screen([path], Path())[0])
+
+
+def test_an_ogg_file_that_ends_after_a_whole_page_or_with_a_tag_is_used():
+    soundfile.write(path := Path("a.ogg"), NOISE, RATE_HZ)
+    content = path.read_bytes()
+    for changed in (content[: content.rfind(b"OggS")], content + b"TAG" + bytes(125)):
+        path.write_bytes(changed)
+        assert screening.screen([path], Path()) == [read_audio(path).size]
 
 
 def test_an_mp3_has_the_length_that_it_decodes_to():
@@ -68,6 +83,19 @@ def test_a_cut_off_recording_is_named_before_training_starts(birdclef, own_data,
     result = birdclef("train", recipe_path, "--data", own_data.root, *(f"--set={each}" for each in BRIEF))
     assert result.code == 0
     assert result.err.index("clip0.ogg") < result.err.index("Training resnet10t") < result.err.index("23 recordings")
+
+
+def test_a_damaged_soundscape_is_named_and_the_others_still_validate(birdclef, own_data, build):
+    path = own_data.root / "train_soundscapes/soundscape_200.ogg"
+    path.write_bytes(cut_off(path.read_bytes()))
+    report = birdclef("check", "--data", own_data.root, "--json").json
+    assert (report["labelled_windows"], ["cut off" in problem for problem in report["problems"]]) == (6, [True])
+    assert "soundscape_200.ogg: its end is cut off" in birdclef("predict", build.folder, path, "--out", "out.csv").err
+
+
+def test_samples_that_would_overflow_are_damage():
+    soundfile.write("a.wav", 1e20 * NOISE, RATE_HZ, "FLOAT")
+    assert "far too large" in str(screening.screen([Path("a.wav")], Path())[0])
 
 
 def test_a_run_that_was_begun_with_a_damaged_recording_resumes_with_it(own_data, recipe_path):

@@ -28,6 +28,7 @@ VARIANTS = {
     "spaces after commas": CLEAN.replace(",", ", "),
     "a trailing separator": CLEAN.replace("\n", ",\n"),
     "backslashes": CLEAN.replace("/", "\\"),
+    "whole paths": CLEAN.replace(",riser1/", ",train_audio/riser1/").replace(",piper1/", r",C:\train_audio\piper1/"),
     "a typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "labels joined by semicolons": CLEAN.replace("['piper1', 'faller1']", "piper1;faller1").replace("[]", "None"),
 }

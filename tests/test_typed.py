@@ -26,6 +26,8 @@ VARIANTS = {
     "backslashes in single quotes": CLEAN.replace("/", "\\").replace('"', "'"),
     "a last backslash": CLEAN.replace('/x"', '/x\\"'),
     "Python's words": CLEAN.replace("false", "False").replace('"none"', "None"),
+    "last backslashes in a list": CLEAN.replace('/x"', '/x\\"').replace('/new"', '/new\\"'),
+    "spaces from a web page": CLEAN.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"),
     "a decimal comma": CLEAN.replace("0.002", "0,002"),
 }
 
@@ -59,6 +61,11 @@ def test_so_do_settings_on_the_command_line_and_a_plan():
 def test_a_slip_is_quoted_with_its_line(line):
     with pytest.raises(InputError, match=f"recipe.toml, line 6: '{line}'"):
         recipe_of(CLEAN + line)
+
+
+def test_a_windows_path_is_taken_whole_and_long_strings_are_left_alone():
+    assert parse_toml(r'a = ["\\nas\birds", "D:\users\u1234"]') == {"a": ["//nas/birds", "D:/users/u1234"]}
+    assert parse_toml(text := "[none]\na = '''\nNone\n'''\n" + 'b = """\nTrue"""') == tomllib.loads(text)
 
 
 words = st.lists(st.sampled_from(["None", "True", "= 1,5", "#", '"', "'", "\\", " ", "é", "n"])).map("".join)

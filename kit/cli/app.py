@@ -1,6 +1,5 @@
 """The entry point: messages to stderr, and exit codes."""
 
-import atexit
 import errno
 import gc
 import io
@@ -26,9 +25,7 @@ def explained(error: OSError) -> KitError:
 
 
 def main() -> None:
-    # Looking for cycles among the libraries' objects, as they load and at the exit, is a quarter of a short command.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # or looking for cycles among the libraries' objects, as they load, slows every start
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
     show_messages(is_first_process())

@@ -36,8 +36,7 @@ def check_folder(data: DataFolder, catalogue: Catalogue) -> FolderReport:
         problems.append(str(error))
     soundscapes = {name: list_audio(data.root / name) for name in [layout.test, *layout.soundscapes]}
     for name, paths in soundscapes.items():
-        lengths = screen(paths, data.root / name, by_header=True)  # a soundscape is used as far as it can be read
-        problems += [str(each) for each in lengths if isinstance(each, UnreadableAudio)]
+        problems += [str(each) for each in screen(paths, data.root / name) if isinstance(each, UnreadableAudio)]
     if not catalogue.rows_per_class:
         problems.append(f"{data.root / layout.metadata}: no rows. Add one for each recording.")
     if empty := sorted(set(data.classes) - {recording.primary for recording in catalogue.recordings}):

@@ -56,6 +56,8 @@ def _describe(fault: Mapping[str, Any]) -> str:
         return f"{key} is not a setting: check its spelling, or remove it"
     if fault["type"] == "missing":
         return f"{key} is missing: add it"
+    if fault["type"] == "list_type" and isinstance(fault["input"], dict):
+        return f"{key} is one table, and should be a list of them: write [[{key}]]"
     if fault["type"] == "value_error":
         return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
     return f"{key} is {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}"

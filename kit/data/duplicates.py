@@ -50,12 +50,12 @@ def same_sound_pairs(recordings: Sequence[Recording]) -> list[Pair]:
     close = np.diff(lengths[order]) <= LENGTH_TOLERANCE
     order = order[np.append(close, False) | np.insert(close, 0, False)]
     paths, lengths = [recordings[index].path for index in order], lengths[order]
-    prints_rd = np.array(track_in_threads(sound_print, paths, "Looking for duplicates", per_job=16))
+    prints_rd = np.array(track_in_threads(sound_print, paths, "Looking for duplicates"))
     pairs = []
     for first in range(0, len(order), BLOCK):
-        end = lengths.searchsorted(lengths[first : first + BLOCK][-1] + LENGTH_TOLERANCE, "right")
-        alike = prints_rd[first : first + BLOCK] @ prints_rd[first:end].T > SAME_SOUND
-        alike &= np.abs(lengths[first : first + BLOCK, None] - lengths[first:end]) <= LENGTH_TOLERANCE
+        ends = lengths.searchsorted(lengths[first : first + BLOCK] + LENGTH_TOLERANCE, "right")
+        alike = prints_rd[first : first + BLOCK] @ prints_rd[first : ends[-1]].T > SAME_SOUND
+        alike &= np.arange(first, ends[-1]) < ends[:, None]
         # Each is paired with its next copy only, so that thousands of copies do not make millions of pairs.
         later = np.triu(alike, 1)
         pairs += [(int(order[first + i]), int(order[first + row.argmax()])) for i, row in enumerate(later) if row.any()]

@@ -12,10 +12,11 @@ import pandas as pd
 
 from kit.data.cells import plain
 from kit.data.competition import Competition
+from kit.data.screening import screen
 from kit.data.soundscapes import LabelledSoundscapes, read_row_labels
 from kit.data.tables import find_header, read_table
 from kit.runtime.agreement import evenly_spaced, split_audio
-from kit.runtime.audio import count_samples, count_windows, has_sound, list_audio
+from kit.runtime.audio import UnreadableAudio, count_windows, has_sound, list_audio
 from kit.runtime.birds import undated
 from kit.runtime.errors import InputError
 from kit.runtime.files import file_sha256
@@ -144,9 +145,15 @@ class DataFolder:
             if meant := spellings.get(plain(label)):
                 raise InputError(f"{labels_path}: {label} is no class, but {meant} is. Spell it so.")
         stems = {row_stem(row) for row in heard.index}
-        paths = [path for path in list_audio(folder) if path.stem in stems]
-        rows = {row for path in paths for row in row_ids(path, count_windows(count_samples(path)))}
+        listed, paths, rows = [path for path in list_audio(folder) if path.stem in stems], [], set[str]()
+        for path, samples in zip(listed, screen(listed, labels_path), strict=True):
+            if isinstance(samples, UnreadableAudio):
+                log.warning("Skipping %s", samples)
+                heard = heard[heard.index.map(row_stem) != path.stem]
+            else:
+                paths.append(path)
+                rows.update(row_ids(path, count_windows(samples)))
         if missing := sorted(set(heard.index) - rows):
             raise InputError(f"{labels_path}: {folder} has no audio for {missing[0]}. Add it, or remove the row.")
         truth = heard.reindex(columns=self.classes, fill_value=0)
-        return LabelledSoundscapes(paths, truth) if stems else None
+        return LabelledSoundscapes(paths, truth) if paths else None

@@ -1,6 +1,10 @@
-"""The kit's log, on stderr."""
+"""The kit's log on stderr, and keeping libraries' own out of it."""
 
+import io
 import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 
 
 class ConsoleHandler(logging.Handler):
@@ -20,3 +24,10 @@ def show_messages(is_wanted: bool = True) -> None:
         from kit.data.progress import console
 
         console.quiet = True
+
+
+@contextmanager
+def third_party_silenced() -> Iterator[None]:
+    """For a library that warns of its own internals, or draws bars of its own where `--json` puts its result."""
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        yield

@@ -16,6 +16,12 @@ def read_metadata(path: Path, required: Sequence[str] = ("primary_label", "filen
 
 
 def audio_names(audio: Path, table: pd.DataFrame) -> list[str]:
-    """From the `audio` folder. In 2021, a filename lacks its species' folder."""
-    files = zip(table["primary_label"], table["filename"], strict=True)
-    return [f"{code}/{name}" if "/" not in name and (audio / code / name).exists() else name for code, name in files]
+    """From the `audio` folder. In 2021 a filename lacks its species' folder, and people's own can have more."""
+
+    def from_audio(code: str, name: str) -> str:
+        if "/" not in name:
+            return f"{code}/{name}" if (audio / code / name).exists() else name
+        _, is_longer, rest = f"/{name}".rpartition(f"/{audio.name}/")
+        return rest if is_longer and not (audio / name).exists() else name
+
+    return list(map(from_audio, table["primary_label"].tolist(), table["filename"].tolist()))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from kit.data.row_f1 import read_birds, row_f1
 from kit.data.tables import read_numbers
@@ -88,13 +87,14 @@ class Metric:
     def score_table(self, table: pd.DataFrame, solution_path: Path) -> float:
         """With `row_id` as its index, or as a column."""
         truth, table = self.read_solution(solution_path), table.set_index("row_id") if "row_id" in table else table
-        table = table.rename(columns=str).reindex(columns=truth.columns)
-        for name, column in table.items():
-            is_sound = column.notna() if name == "birds" else is_numeric_dtype(column) and np.isfinite(column)
-            if not np.all(is_sound):
-                raise InputError(f"The scores: the column {name} is missing, or has a cell that is no score. Fill it.")
-        if table.index.has_duplicates:
-            raise InputError(f"The scores: {table.index[table.index.duplicated()][0]} is there twice. Remove one.")
+        table = table.rename(columns=str)
+        for labels in (labels for labels in table.axes if labels.has_duplicates):
+            raise InputError(f"The scores: {labels[labels.duplicated()][0]} is there twice. Remove one.")
+        table = table.reindex(columns=truth.columns)
+        if "birds" not in table:
+            table = table.apply(pd.to_numeric, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
+        for name in table.columns[table.isna().any()]:
+            raise InputError(f"The scores: the column {name} is missing, or has a cell that is no score. Fill it.")
         return self._score_all(truth, _with_rows_of(truth, table, "The scores"), solution_path)
 
     def _score_all(self, truth: pd.DataFrame, submission: pd.DataFrame, solution_path: Path) -> float:

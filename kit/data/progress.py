@@ -1,13 +1,11 @@
 """Progress on stderr: a bar in a terminal, and elsewhere a plain line now and then."""
 
-import io
 import logging
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
 from operator import length_hint
 from pathlib import Path
@@ -59,10 +57,9 @@ def track(items: Iterable[T], description: str, total: int | None = None, comple
             report(done)
 
 
-def track_in_threads(
-    function: Callable[[T], Result], items: Sequence[T], description: str, per_job: int = 1
-) -> list[Result]:
-    """The results in order. A quick function is worth a thread only for several items at a time."""
+def track_in_threads(function: Callable[[T], Result], items: Sequence[T], description: str) -> list[Result]:
+    """The results in order. Many items go several to a job, since handing out a job takes time too."""
+    per_job = min(32, 1 + len(items) // 1000)
     jobs = [items[first : first + per_job] for first in range(0, len(items), per_job)]
     with ThreadPoolExecutor(usable_cores()) as pool:
         try:
@@ -82,11 +79,4 @@ def watching_size(path: Path) -> Iterator[None]:
         return ""
 
     with Live(console=Console(file=sys.stderr), get_renderable=describe, transient=True, redirect_stdout=False):
-        yield
-
-
-@contextmanager
-def third_party_silenced() -> Iterator[None]:
-    """For a library that warns of its own internals, or draws bars of its own where `--json` puts its result."""
-    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         yield

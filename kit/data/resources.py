@@ -5,6 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
+from kit.data.typed import with_slashes
 from kit.runtime.errors import InputError
 from kit.runtime.files import file_sha256
 
@@ -17,7 +18,7 @@ SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.par
 def find_toml(name_or_path: str, shipped_folder: str, base: Path = Path()) -> Path:
     """A shipped file by its name, or the user's own by a path from `base`."""
     shipped = {path.stem: path for path in (SHIPPED / shipped_folder).glob("*.toml")}
-    path = shipped.get(name_or_path, base / name_or_path.replace("\\", "/"))
+    path = shipped.get(name_or_path, base / with_slashes(name_or_path))
     if not path.is_file():
         names = ", ".join(sorted(shipped))
         raise InputError(f"{path}: no such file or shipped name. Give a TOML file's path, or one of: {names}.")

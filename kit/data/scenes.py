@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from kit.data.backgrounds import fourier_filter
 from kit.data.recording import Recording
+from kit.data.sounds import write_audio
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, Floats, UnreadableAudio, read_audio
 
 SCENE_WINDOWS = 12
@@ -41,7 +41,7 @@ class Scene:
                     gain = 10 ** (rng.uniform(*LEVEL_DB) / 20) / max(float(call_t.std()), 1e-9)
                     window_t[start : start + call_t.size] += gain * call_t
         path = folder / f"{self.name}.wav"
-        soundfile.write(path, windows_wt.ravel() / max(50, np.abs(windows_wt).max()), RATE_HZ)
+        write_audio(path, windows_wt.ravel() / max(50, np.abs(windows_wt).max()))
         return path
 
 

@@ -9,18 +9,17 @@ from kit.data.documents import fingerprint, write_text
 from kit.data.progress import track_in_threads
 from kit.data.resources import cache_folder, file_stamp, source_hashes
 from kit.runtime.audio import RATE_HZ, UnreadableAudio, count_samples, read_blocks
-from kit.runtime.lengths import is_cut_off, is_ogg
+from kit.runtime.ogg import find_broken_page, is_ogg
 
-SOURCES = ("data/screening.py", "runtime/audio.py", "runtime/containers.py")
-FILES_PER_JOB = 32
+SOURCES = ("data/screening.py", "runtime/audio.py", "runtime/containers.py", "runtime/ogg.py")
 
 
 def sound_length(path: Path) -> int:
-    """Ogg, which is slow to decode, recovers from damage in its middle. Other formats do not, and are decoded whole."""
+    """Ogg, the competitions' format, is judged by its pages. Any other is decoded whole."""
     claimed = count_samples(path)
     if is_ogg(path):
-        if is_cut_off(path):
-            raise UnreadableAudio(path, "its end is cut off")
+        if fault := find_broken_page(path):
+            raise UnreadableAudio(path, fault)
         return claimed
     heard = sum(block_t.size for block_t in read_blocks(path))
     return claimed if abs(heard - claimed) < RATE_HZ else heard  # an MP3's header can be a guess
@@ -31,7 +30,9 @@ def screen(paths: Sequence[Path], source: Path, by_header: bool = False) -> list
     store = (
         cache_folder() / "lengths" / f"{fingerprint(str(source.absolute()), by_header, source_hashes(*SOURCES))}.json"
     )
-    known: dict[str, int] = json.loads(store.read_bytes()) if store.is_file() else {}
+    known: dict[str, int] = {}
+    with suppress(OSError, ValueError):
+        known = json.loads(store.read_bytes())
     keys = list(map(_key, paths))
     found: dict[str, int | UnreadableAudio] = {}
 
@@ -40,10 +41,12 @@ def screen(paths: Sequence[Path], source: Path, by_header: bool = False) -> list
             found[key] = (count_samples if by_header else sound_length)(new[key])
         except UnreadableAudio as error:
             found[key] = error.with_traceback(None)
+        except OSError as error:
+            found[key] = UnreadableAudio(new[key], str(error.strerror))
 
     new = {key: path for key, path in zip(keys, paths, strict=True) if key not in known}
     try:
-        track_in_threads(examine, list(new), "Checking audio", FILES_PER_JOB)
+        track_in_threads(examine, list(new), "Checking audio")
     finally:  # also after Ctrl-C. Damage is not kept, since a network drive's may pass.
         if sound := {key: length for key, length in found.copy().items() if isinstance(length, int)}:
             with suppress(OSError):

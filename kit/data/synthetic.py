@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import soundfile
 from scipy.signal import lfilter
 
 from kit.data.competition import Competition
 from kit.data.metrics import SOLUTION_FILE
+from kit.data.sounds import write_audio
 from kit.data.staging import staged_folder
 from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES, Floats
 from kit.runtime.rows import row_ids
@@ -46,10 +46,7 @@ def _write_scene(path: Path, heard: list[list[str]], loudness: float, rng: np.ra
             call_t = whistle(species, rng) * loudness * rng.uniform(0.3, 1)
             start = window * WINDOW_SAMPLES + rng.integers(WINDOW_SAMPLES - call_t.size)
             wave_t[start : start + call_t.size] += call_t
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with soundfile.SoundFile(path, "w", RATE_HZ, 1) as file:
-        for window_t in np.split(wave_t, len(heard)):  # the Vorbis encoder overflows its stack on long writes
-            file.write(window_t)
+    write_audio(path, wave_t)
 
 
 def _write_soundscapes(folder: Path, first: int, files: int, windows: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -133,16 +133,3 @@ def read_numbers(
         line, name = texts.index[row], columns[column]
         raise InputError(f"{path}, line {line}: {name} is {texts.at[line, name]!r}. Put a finite number there.")
     return numbers.set_axis(keyed(texts[[key]], key, path).index)
-
-
-def read_scores(path: Path) -> pd.DataFrame | None:
-    """A table that the kit wrote; None if it is not there."""
-    if not path.is_file():
-        return None
-    try:
-        table = pd.read_csv(path, index_col=0, converters={0: str}, na_filter=False).astype(np.float32)
-    except ValueError as error:
-        raise InputError(f"{path}: changed since training ({error}). Copy the run again.") from error
-    if table.index.has_duplicates or not np.isfinite(table.to_numpy()).all():
-        raise InputError(f"{path}: has a repeated row, or a cell that is no number. Copy the run again.")
-    return table

@@ -1,5 +1,6 @@
 """Text files as people type them: TOML with Python's words, decimal commas and Windows paths."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -9,18 +10,35 @@ from pydantic import AfterValidator
 
 from kit.runtime.errors import InputError
 
-UserPath = Annotated[Path, AfterValidator(lambda path: Path(str(path).replace("\\", "/")).expanduser())]
-
 MAX_TEXT_BYTES = 500 * 10**6
 NONE = "-nan"  # TOML has no null, so it passes the parser as a float that nobody types
 WORDS = {"none": NONE, "null": NONE, "true": "true", "false": "false"}
 TOKEN = re.compile(
-    r"""(?P<text>"(?:\\"(?=.*")|\\\\|[^"\n])*") | '.*?' | \#.*
-    | (?<![\w.-]) (?P<word>none|null|true|false) (?![\w.-]|[ \t]*=)
-    | (?<==) [ \t]* (?![1-9]\d{0,2},\d{3}\b) (?P<number>-?\d+,\d+(?:e-?\d+)?) (?=[ \t]*(?:\#|$))""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+    "|".join(
+        [
+            r'"""(?s:.*?)"""',
+            r"'{3}(?s:.*?)'{3}|'.*?'",
+            r"#.*|^[ \t]*\[[\w.]+\]",
+            r'"(?:[^"\\\n]|\\[\\"]|\\u[0-9a-f]{4})*"(?=\s*(?:[,.=#}\]]|$))',
+            r'(?P<path>"[^"\n]*")',  # no setting has a use for a tab or a line break, so "data\new" is one
+            r"(?<![\w.-])(?P<word>none|null|true|false)(?![\w.-]|[ \t]*=)",
+            r"(?<==)[ \t]*(?![1-9]\d{0,2},\d{3}\b)(?P<number>-?\d+,\d+(?:e-?\d+)?)(?=[ \t]*(?:#|$))",
+            r"(?P<space>\N{NO-BREAK SPACE})",
+        ]
+    ),
+    re.IGNORECASE | re.MULTILINE,
 )
-BACKSLASH = re.compile(r'(\\(?:\\|"(?=.)|u[0-9a-fA-F]{4}))|\\')
+
+
+def with_slashes(path: object) -> str:
+    return str(path).replace("\\", "/")
+
+
+def _as_place(path: Path) -> Path:
+    return Path(os.path.expanduser(with_slashes(path)))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
+UserPath = Annotated[Path, AfterValidator(_as_place)]
 
 
 def read_text(path: Path) -> str:
@@ -35,11 +53,13 @@ def read_text(path: Path) -> str:
 
 
 def _as_toml(token: re.Match[str]) -> str:
-    if token["text"]:  # no setting has a use for a tab or a line break, so "data\new" is a path
-        return BACKSLASH.sub(lambda found: found[1] or "/", token["text"])
+    if token["path"]:
+        return with_slashes(token["path"])
     if token["word"]:
         return WORDS[token["word"].lower()]
-    return token["number"].replace(",", ".") if token["number"] else token[0]
+    if token["number"]:
+        return token["number"].replace(",", ".")
+    return " " if token["space"] else token[0]
 
 
 def parse_toml(text: str) -> dict[str, Any]:

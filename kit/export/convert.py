@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from kit.data.documents import write_text
-from kit.data.progress import third_party_silenced
+from kit.data.messages import third_party_silenced
 from kit.export.saving import save_graph
 from kit.runtime.audio import Floats
 from kit.runtime.errors import KitError

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from kit.data.messages import third_party_silenced
 from kit.data.own_code import blamed_on, is_callable_name, load_callable
-from kit.data.progress import third_party_silenced
 from kit.export.card import Card
 from kit.export.framing import frame_convolutions
 from kit.export.from_onnx import convert_onnx

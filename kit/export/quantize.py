@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from kit.data.progress import third_party_silenced
+from kit.data.messages import third_party_silenced
 from kit.export.moments import input_moments
 from kit.export.rounding import round_weights
 from kit.runtime.audio import Floats

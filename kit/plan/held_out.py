@@ -16,7 +16,7 @@ from kit.data.folds import NEVER_HELD_OUT
 from kit.data.recording import Recording, archive_id, recording_truth
 from kit.data.resources import file_stamp, source_hashes
 from kit.data.scenes import arrange_scenes
-from kit.data.tables import read_scores
+from kit.data.scores import read_scores
 from kit.plan.evidence import Evidence, from_tables
 from kit.plan.predictions import FilesByFolds, computed_scores
 from kit.runtime.audio import has_sound

@@ -11,8 +11,8 @@ from kit.data.documents import fingerprint
 from kit.data.folder import DataFolder
 from kit.data.progress import track
 from kit.data.resources import file_stamp, runtime_hashes
+from kit.data.scores import read_scores
 from kit.data.staging import cached_folder
-from kit.data.tables import read_scores
 from kit.export.models import export_run, export_trees, model_keys
 from kit.runtime.ensemble import score_files
 from kit.runtime.loading import open_network

@@ -10,9 +10,9 @@ from threading import Lock
 import pandas as pd
 
 from kit.data.folder import DataFolder
+from kit.data.scores import read_scores
 from kit.data.seams import are_joined_clips
 from kit.data.soundscapes import LabelledSoundscapes
-from kit.data.tables import read_scores
 from kit.plan.evidence import WORDS, Evidence, EvidenceKind, aligned, common_rows, from_tables
 from kit.plan.held_out import HeldOut
 from kit.plan.predictions import soundscape_scores

@@ -1,5 +1,6 @@
 """Decoding. Training and inference both hear audio through this module: mono, float32, 32 kHz."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ WINDOW_S = 5
 WINDOW_SAMPLES = RATE_HZ * WINDOW_S
 AUDIO_SUFFIXES = {".flac", ".mp3", ".ogg", ".opus", ".wav", *CONTAINER_SUFFIXES}
 BLOCK_SAMPLES = 1 << 20
+LOUDEST = 1e12  # full scale is 1, and the power of a sample much beyond this overflows
 MAX_AUDIO_HOURS = 24
 MAX_SAMPLES = MAX_AUDIO_HOURS * 3600 * RATE_HZ
 
@@ -31,17 +33,19 @@ class UnreadableAudio(InputError):
 
 def list_audio(folder: Path, nested: bool = False) -> list[Path]:
     """The audio files in a folder, or if `nested` at any depth, without hidden ones such as macOS's `._` companions."""
-    return sorted(
-        path for path in folder.glob("**/[!.]*" if nested else "[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES
-    )
+    paths = folder.glob("**/[!.]*" if nested else "[!.]*")
+    return sorted(path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES and not path.is_dir())
 
 
 @contextmanager
 def open_audio(path: Path) -> Iterator[soundfile.SoundFile | ContainerAudio]:
     if not path.is_file():
-        raise UnreadableAudio(path, "no such file")
+        raise UnreadableAudio(
+            path, "a link to no file" if path.is_symlink() else "no such file", "Restore it, or correct its path"
+        )
+    name = bytes(path) if os.name == "posix" else path  # there, a name need not be text
     try:
-        with (open_container if path.suffix.lower() in CONTAINER_SUFFIXES else soundfile.SoundFile)(path) as file:
+        with open_container(path) if path.suffix.lower() in CONTAINER_SUFFIXES else soundfile.SoundFile(name) as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise UnreadableAudio(path, error.error_string.rstrip(".")) from error
@@ -53,7 +57,8 @@ def count_samples(path: Path) -> int:
     """The length at 32 kHz that the file's header claims."""
     with open_audio(path) as file:
         if not 0 < file.frames <= MAX_AUDIO_HOURS * 3600 * file.samplerate:
-            raise UnreadableAudio(path, f"it is empty, cut off, or longer than {MAX_AUDIO_HOURS} hours")
+            require_within_limit(path)
+            raise UnreadableAudio(path, "it is empty or cut off")
         return round(file.frames * RATE_HZ / file.samplerate)
 
 
@@ -62,15 +67,15 @@ def read_blocks(path: Path, start: int = 0, samples: int | None = None) -> Itera
     with open_audio(path) as file:
         rate_hz, heard = file.samplerate, 0
         resampler = None if rate_hz == RATE_HZ else soxr.ResampleStream(rate_hz, RATE_HZ, 1)
-        if samples is None and file.frames > MAX_AUDIO_HOURS * 3600 * rate_hz and goes_on_at(path, MAX_SAMPLES):
-            raise UnreadableAudio(path, f"it is over the limit of {MAX_AUDIO_HOURS} hours", "Split it")
+        if samples is None and file.frames > MAX_AUDIO_HOURS * 3600 * rate_hz:
+            require_within_limit(path)
         if start:
             file.seek(start * rate_hz // RATE_HZ)
         wanted = (MAX_SAMPLES if samples is None else samples) * rate_hz // RATE_HZ
         # Until the samples end, because a damaged header can claim any length.
         while (block := file.read(min(wanted - heard, BLOCK_SAMPLES), dtype="float32")).size:
-            if not np.isfinite(block).all():
-                raise UnreadableAudio(path, "some samples are not numbers")
+            if not -LOUDEST < block.min() <= block.max() < LOUDEST:
+                raise UnreadableAudio(path, "some samples are not numbers, or far too large")
             heard += len(block)
             block_t = block if block.ndim == 1 else block.mean(axis=1)
             yield resampler.resample_chunk(block_t) if resampler else block_t
@@ -91,11 +96,13 @@ def padded_slice(wave_t: Floats, start: int, samples: int) -> Floats:
     return piece_t
 
 
-def goes_on_at(path: Path, start: int) -> bool:
+def require_within_limit(path: Path) -> None:
+    """By listening beyond it, since a damaged header can claim any length."""
     try:
-        return bool(read_audio(path, start, RATE_HZ).size)
+        read_audio(path, MAX_SAMPLES, RATE_HZ)
     except UnreadableAudio:
-        return False
+        return
+    raise UnreadableAudio(path, f"it is over the limit of {MAX_AUDIO_HOURS} hours", "Split it")
 
 
 def has_sound(path: Path) -> bool:

@@ -8,35 +8,16 @@ from pathlib import Path
 from kit.runtime.audio import UnreadableAudio, count_samples, count_windows
 from kit.runtime.crew import Crew
 from kit.runtime.ensemble import FileScores
+from kit.runtime.ogg import is_ogg, lacks_last_page
 
-OGG_PAGE_BYTES = 1 << 16  # at most
-OGG_HEADER_BYTES = 27
-OGG_LAST_PAGE = 4
 BELIEVABLE_LENGTH = 10  # times the usual one, for a header that decoding has not confirmed
-
-
-def is_ogg(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"OggS"
-
-
-def is_cut_off(path: Path) -> bool:
-    """Whether an Ogg file lacks its closing page. libsndfile reads such a file as a whole, shorter one."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - OGG_PAGE_BYTES))
-        tail = file.read()
-    page = tail[tail.rfind(b"OggS\0") :]
-    if len(page) < OGG_HEADER_BYTES or not page[5] & OGG_LAST_PAGE:
-        return True
-    body = OGG_HEADER_BYTES + page[OGG_HEADER_BYTES - 1]
-    return len(page) < body + sum(page[OGG_HEADER_BYTES:body])
 
 
 def claimed_windows(path: Path) -> int | None:
     """None for a file that is plainly damaged."""
     try:
         samples = count_samples(path)
-        return None if is_ogg(path) and is_cut_off(path) else count_windows(samples)
+        return None if is_ogg(path) and lacks_last_page(path) else count_windows(samples)
     except UnreadableAudio:
         return None
 

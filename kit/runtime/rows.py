@@ -58,7 +58,7 @@ def fill_rows(table: pd.DataFrame, rows: Sequence[str]) -> pd.DataFrame:
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """With all the digits of a float32, so that the file adds no ties. It takes `to_csv` over three times as long."""
     numbers = (",%s" if list(table.columns) == ["birds"] else ",%.9g" * table.shape[1]) + "\n"
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow([table.index.name, *table.columns])
         names = csv.writer(file, lineterminator="")
         for name, row in zip(table.index, table.to_numpy(), strict=True):

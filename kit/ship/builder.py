@@ -49,10 +49,9 @@ def make_build(plan_path: Path, data: DataFolder, out: Path, wheels: bool = True
     used = {name for member in members for name in (member.model, member.original)}
     models = {folder for run, kind in runs for folder in _export(run, kind, data, plan_path) if folder.name in used}
     models |= {export_trees(run) for run, _ in runs if run.trees_key in {member.trees for member in members} - {None}}
+    packages = kaggle_wheels(_has_trees(members)) if wheels else []
     with staged_folder(out) as draft:
-        manifest_sha256 = _write_dataset(
-            draft / DATASET_FOLDER, models, kaggle_wheels(_has_trees(members)) if wheels else []
-        )
+        manifest_sha256 = _write_dataset(draft / DATASET_FOLDER, models, packages)
         write_text(draft / NOTEBOOK_FILE, _notebook(post, members, data, manifest_sha256))
         record = BuildRecord(
             **post.post_values(),

@@ -95,7 +95,8 @@ def _watch(process: psutil.Popen, deadline: float, log: BinaryIO, report: Callab
     try:
         while process.poll() is None and time.monotonic() < deadline:
             with suppress(psutil.NoSuchProcess):
-                peak_bytes = max(peak_bytes, process.memory_info().rss)
+                inner = process.children() if psutil.WINDOWS else []  # a virtual environment's Python only launches it
+                peak_bytes = max(peak_bytes, *(each.memory_info().rss for each in (process, *inner)))
             for done in FILES_DONE.findall(log.read()):
                 report(int(done))
             time.sleep(POLL_S)

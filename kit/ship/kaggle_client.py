@@ -11,7 +11,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
-from kit.data.progress import third_party_silenced
+from kit.data.messages import third_party_silenced
 from kit.runtime.crew import Crew, Hung
 from kit.runtime.errors import InputError, KitError
 from kit.ship.kaggle_account import authenticate, without_secrets

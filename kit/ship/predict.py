@@ -1,5 +1,6 @@
 """Scoring any audio with a build's models, in this process."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,9 +16,12 @@ from kit.runtime.ensemble import Member, score_files
 from kit.runtime.errors import InputError
 from kit.runtime.loading import load_networks
 from kit.runtime.mounts import MODELS_FOLDER
+from kit.runtime.ogg import find_broken_page, is_ogg
 from kit.runtime.rows import row_ids, score_table
 from kit.runtime.trees import Rescorers, load_rescorers, rescore_files
 from kit.ship.build import Build
+
+log = logging.getLogger(__name__)
 
 
 def gather_audio(inputs: Sequence[Path]) -> list[Path]:
@@ -59,6 +63,9 @@ def predict_table(build: Build, paths: Sequence[Path]) -> tuple[pd.DataFrame, li
     """The submission table of the files that can be read, and an error for each that cannot."""
     (members, rescorers), post = load_members(build), build.record.processing()
     files = list(track(score_files(paths, members), "Scoring", len(paths)))
+    for file in files:
+        if file.scores and is_ogg(file.path) and (fault := find_broken_page(file.path)):
+            log.warning("%s: %s, so its rows are those of the audio that is left", file.path, fault)
     table = score_table(rescore_files(files, rescorers), members, build.record.classes, post)
     names = row_names(paths)
     rows = (

@@ -56,8 +56,8 @@ def work_queue(
         entries = (refresh(entry, board, ledger) for entry in own if lone_run(entry))
         return {lone_run(entry): entry for entry in entries if entry.is_spent}
 
-    done = sent()
-    for run in pacing.each(list({run.id: run for run in runs if run.id not in done | faults}.values()), board):
+    settled = sent().keys() | faults.keys()
+    for run in pacing.each(list({run.id: run for run in runs if run.id not in settled}.values()), board):
         log.info("Submitting %s", run.folder)
         try:
             _submit_alone(run, data, board, ledger, folder := ledger.state / "queue" / run.id, int8)

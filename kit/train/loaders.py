@@ -14,7 +14,8 @@ from kit.runtime.crew import usable_cores
 from kit.train.recipe import Recipe
 from kit.train.samples import Batch, Samples
 
-MAX_LOADERS = 12
+CAN_FORK = sys.platform == "linux"  # forked loaders share the cached audio; any other kind each get a copy
+MAX_LOADERS = 12 if CAN_FORK else 4
 LOADER_BATCHES = 3  # that each loader can have under way
 SHARED_MEMORY = Path("/dev/shm")
 
@@ -38,8 +39,7 @@ def load_batches(samples: Samples, steps: range, device: torch.device, rank: int
         sampler=range(steps.start * size + rank, steps.stop * size, processes),
         num_workers=loaders,
         collate_fn=samples.collate,
-        # Forked loaders share the cached audio; any other kind would each get a copy.
-        multiprocessing_context="fork" if loaders and sys.platform == "linux" else None,
+        multiprocessing_context="fork" if loaders and CAN_FORK else None,
         pin_memory=device.type == "cuda",
     )
     return (send_to_device(batch, device, non_blocking=True) for batch in batches)

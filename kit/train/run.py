@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from kit.data.documents import Artefact, Document, fingerprint, read_json
-from kit.data.tables import read_scores
+from kit.data.scores import read_scores
 from kit.runtime.errors import InputError
 from kit.runtime.files import file_sha256
 from kit.runtime.tiles import FrontEnd
