@@ -65,7 +65,8 @@ def test_ranges_give_the_same_truth_as_rows_and_doubled_ones_merge(own_data):
         names = list(heard.index[heard == 1])
         lines += [f"{times},{';'.join(names)}", f"{times},{';'.join(names[:1])}"]
     (own_data.root / "train_soundscape_labels.csv").write_text(RANGES + "\n".join(lines))
-    pd.testing.assert_frame_equal(own_data.labelled_soundscapes.truth, expected, check_names=False)
+    reopened = DataFolder(own_data.root, own_data.competition)
+    pd.testing.assert_frame_equal(reopened.labelled_soundscapes.truth, expected, check_names=False)
 
 
 @pytest.mark.parametrize(
