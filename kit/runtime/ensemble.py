@@ -1,6 +1,7 @@
 """Scoring files with several members. Axes: w windows, m mel bands, f frames, c classes."""
 
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -105,6 +106,7 @@ def score_file(crew: Crew, members: Mapping[int, Member], path: Path) -> FileSco
             jobs.append(crew.start(partial(encode, piece)))
         scores = crew.run(partial(classify, [crew.finish(job) for job in jobs]))
     except UnreadableAudio as error:
+        traceback.clear_frames(error.__traceback__)  # which hold the resampler, and soxr complains of it at exit
         return FileScores(path, error=str(error))
     finally:
         for job in jobs:
