@@ -1,6 +1,9 @@
 """Damaged audio is named before training, and input past a limit is refused."""
 
+import subprocess
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -104,6 +107,28 @@ def test_a_run_that_was_begun_with_a_damaged_recording_resumes_with_it(own_data,
     write_text(Path("run/unfinished.txt"), gather_material(recipe, own_data, by_header=True).inputs)
     save_tensors(Path("run/model-0.safetensors"), TileModel(recipe.model, recipe.mel, 6).state_dict())
     assert "riser1/clip0.ogg" in train_run(recipe, own_data, Path("run")).table("folds.csv").index
+
+
+def test_a_run_resumes_without_a_recording_that_was_mended_after_it_began(own_data, recipe_path, monkeypatch):
+    path, recipe = own_data.root / "train_audio/riser1/clip0.ogg", load_recipe(str(recipe_path), BRIEF)
+    whole = path.read_bytes()
+    path.write_bytes(cut_off(whole))
+    with monkeypatch.context() as patch:
+        patch.setattr("kit.train.pipeline.finish_run", Mock(side_effect=KeyboardInterrupt))
+        for _ in range(2):
+            with pytest.raises(KeyboardInterrupt):
+                train_run(recipe, own_data, Path("run"))
+            path.write_bytes(whole)
+    trained_on = train_run(recipe, own_data, Path("run")).table("folds.csv").index
+    assert (len(trained_on), "riser1/clip0.ogg" in trained_on) == (23, False)
+
+
+def test_predict_says_only_its_error_of_a_cut_off_file_at_another_rate(build):
+    soundfile.write(path := Path("a.flac"), NOISE, 44_100)
+    path.write_bytes(cut_off(path.read_bytes()))
+    command = [sys.executable, "-m", "kit.cli", "predict", build.folder, path, "--out", "out.csv"]
+    said = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert ("a.flac: not usable" in said, "leaked" in said) == (True, False)
 
 
 def test_audio_of_over_a_day_is_refused_and_not_cut_short():

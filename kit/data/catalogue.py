@@ -29,6 +29,7 @@ class Catalogue:
     recordings: list[Recording] = field(default_factory=list)  # those that training can use
     filenames: set[str] = field(default_factory=set)  # of every row
     problems: list[str] = field(default_factory=list)  # one for each row left out
+    damaged: set[str] = field(default_factory=set)  # the filenames of those whose audio is at fault
     unknown_secondary: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
@@ -88,6 +89,7 @@ def _add_rows(
             continue
         if isinstance(samples, UnreadableAudio):
             catalogue.problems.append(str(samples))
+            catalogue.damaged.add(filename)
             continue
         added.add(filename)
         others = set(listed_labels(secondary_text)) - {primary}

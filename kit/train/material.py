@@ -1,6 +1,7 @@
 """What a recipe trains on: the recordings after cleaning, their folds, and the noise."""
 
 import logging
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +38,7 @@ class Material:
     soundscapes: list[Path]  # that give the backgrounds
     clips: list[Recording]  # that teach the call detector
     lessons: Lessons
+    skipped: Set[str]  # the filenames of recordings that are damaged, or were when the run began
 
     def training_part(self, fold: int) -> list[Recording]:
         """The cut by distance comes last. So it empties no species in any fold, and does not change what validates."""
@@ -96,11 +98,14 @@ def require_sources(recipe: Recipe, data: DataFolder) -> None:
         )
 
 
-def gather_material(recipe: Recipe, data: DataFolder, by_header: bool = False) -> Material:
-    """With `by_header`, audio that is damaged behind a sound header stays in."""
+def gather_material(
+    recipe: Recipe, data: DataFolder, by_header: bool = False, without: Set[str] = frozenset()
+) -> Material:
+    """With `by_header`, audio that is damaged behind a sound header stays in. `without` has filenames to skip."""
     require_sources(recipe, data)
     noises = read_noises(recipe.noise.folders, by_header)
     catalogue = read_catalogue(data, recipe.data.extra, by_header)
+    catalogue.recordings = [recording for recording in catalogue.recordings if recording.filename not in without]
     for problem in catalogue.problems[:PROBLEMS_SHOWN]:
         log.warning("Skipping %s", problem)
     if len(catalogue.problems) > PROBLEMS_SHOWN:
@@ -117,8 +122,9 @@ def gather_material(recipe: Recipe, data: DataFolder, by_header: bool = False) -
     for note in catalogue.notes:
         log.info("%s", note)
     folds = assign_folds(recordings, recipe.train.folds, copy_of).tolist()
+    lessons = gather_lessons(recipe, data, recordings)
     return Material(
-        recipe, data, recordings, folds, noises, soundscapes, clips, gather_lessons(recipe, data, recordings)
+        recipe, data, recordings, folds, noises, soundscapes, clips, lessons, {*catalogue.damaged, *without}
     )
 
 

@@ -27,7 +27,7 @@ from kit.train.recipe import Recipe
 from kit.train.run import CALLS_FILE, Run, open_run
 from kit.train.samples import Samples
 from kit.train.teachers import Teachers
-from kit.train.unfinished import begun_inputs, require_trainable, training_in
+from kit.train.unfinished import begun_inputs, begun_without, require_trainable, training_in
 from kit.train.validation import soundscape_score
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def train_run(recipe: Recipe, data: DataFolder, out: Path) -> Run:
 
 
 def train_on(material: Material, out: Path) -> Run:
-    recipe = (material := _as_begun(material, begun_inputs(out))).recipe
+    recipe = (material := _as_begun(material, out)).recipe
     weights_paths = [out / f"model-{fold}.safetensors" for fold in range(recipe.train.folds)]
     if recipe.rescore.enabled:  # other recipes need no LightGBM, and this one should fail before it trains
         import_module("kit.train.rescoring")
@@ -53,7 +53,7 @@ def train_on(material: Material, out: Path) -> Run:
     devices = f"{accelerator.num_processes} x " * (accelerator.num_processes > 1) + accelerator.device.type
     log.info("Training %s (%s, mixed precision: %s)", recipe.model.backbone, devices, accelerator.mixed_precision)
 
-    with training_in(out, recipe, material.inputs) if accelerator.is_main_process else nullcontext():
+    with training_in(out, recipe, material.inputs, material.skipped) if accelerator.is_main_process else nullcontext():
         with accelerator.main_process_first():
             material, accuracy = _with_calls(material, accelerator, out / CALLS_FILE)
             teachers = material.lessons.teachers(material.recordings)
@@ -95,10 +95,16 @@ def _train_fold(material: Material, fold: int, teachers: Teachers, accelerator: 
     train_model(samples, material.backgrounds, accelerator, path, judge, curves.add, lessons.start)
 
 
-def _as_begun(material: Material, inputs: str | None) -> Material:
-    """A run from before 0.6.0 keeps its damaged recordings, and from before 0.3.0, folds that ignore duplicates."""
-    if inputs in (None, material.inputs):
+def _as_begun(material: Material, out: Path) -> Material:
+    """An unfinished run goes on without the recordings that it skipped, though they have been mended since.
+
+    One from before 0.6.0 keeps its damaged recordings, and from before 0.3.0, folds that ignore duplicates.
+    """
+    if (inputs := begun_inputs(out)) in (None, material.inputs):
         return material
-    earlier = gather_material(material.recipe, material.data, by_header=True)
+    gather = partial(gather_material, material.recipe, material.data, without=begun_without(out))
+    if begun_without(out) - material.skipped and (unmended := gather()).inputs == inputs:
+        return unmended
+    earlier = gather(by_header=True)
     earliest = replace(earlier, folds=assign_folds(earlier.recordings, earlier.recipe.train.folds).tolist())
     return next((each for each in (earlier, earliest) if each.inputs == inputs), material)

@@ -1,13 +1,14 @@
 """A run's folder while it is trained: who may write there, and from what it may resume."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 
 import tomli_w
 from filelock import FileLock, Timeout
 
-from kit.data.documents import write_text
+from kit.data.documents import read_json_values, write_text
 from kit.data.own_code import module_file, source_path
 from kit.runtime.errors import InputError
 from kit.runtime.files import replacing
@@ -15,6 +16,7 @@ from kit.train.recipe import Recipe
 from kit.train.run import CODE_FOLDER, INPUTS_FILE, RECIPE_FILE, RUN_FILE
 
 LOCK_FILE = ".lock"
+SKIPPED_FILE = "skipped.json"
 
 
 def require_trainable(folder: Path) -> None:
@@ -30,8 +32,13 @@ def begun_inputs(folder: Path) -> str | None:
     return (folder / INPUTS_FILE).read_text() if any(folder.glob("*.safetensors")) else None
 
 
+def begun_without(folder: Path) -> set[str]:
+    """The filenames of the recordings that were damaged when an unfinished run began."""
+    return set(read_json_values(path)) if (path := folder / SKIPPED_FILE).is_file() else set()
+
+
 @contextmanager
-def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
+def training_in(folder: Path, recipe: Recipe, inputs: str, skipped: Set[str] = frozenset()) -> Iterator[None]:
     """Hold the folder for training on `inputs`, a fingerprint. What is saved there must come from the same."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -48,9 +55,11 @@ def training_in(folder: Path, recipe: Recipe, inputs: str) -> Iterator[None]:
         for draft in folder.glob(".*.draft"):  # left by a kill in mid-write
             draft.unlink()
         write_text(folder / INPUTS_FILE, inputs)
+        write_text(folder / SKIPPED_FILE, json.dumps(sorted(skipped)))
         write_text(folder / RECIPE_FILE, tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)))
         for name in recipe.own_code:  # so that the run still opens after the user has gone on to the next idea
             with replacing(folder / CODE_FOLDER / module_file(name)) as draft:
                 draft.write_bytes(source_path(name).read_bytes())
         yield
+        (folder / SKIPPED_FILE).unlink()
         (folder / INPUTS_FILE).unlink()
