@@ -66,7 +66,10 @@ def _try_ensembles(
     judged = {runs[number].folder.resolve() for number in evidence.scores}
     for path, (_, own) in zip(paths, sides, strict=True):
         if judged.isdisjoint(run.folder.resolve() for run in own):
-            raise InputError(f"{path}: trained on the {evidence}. Add labelled soundscapes, or train with folds.")
+            raise InputError(
+                f"{path}: trained on so much of the {evidence} that too little is left to judge it. Add labelled "
+                "soundscapes, or train with folds."
+            )
     candidates, numbers = as_candidates(runs, data.classes), {run.folder.resolve(): n for n, run in enumerate(runs)}
     designs = [
         Design(
