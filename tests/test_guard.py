@@ -86,7 +86,7 @@ def test_a_cheap_member_stands_in_when_the_best_cannot_cover_the_files(guarded):
 
 def test_when_no_member_can_cover_the_files_the_best_hears_as_many_as_it_can(guarded):
     (best, second), _ = guarded([1.1, 1], FILES / 2)
-    assert second == 2  # the files that were begun before anything was measured
+    assert second in (1, 2)  # the files begun before anything was measured, which depends on the threads' start
     assert best >= (FILES / 2 - second) // 1.1 - 2  # two more are under way at the deadline
 
 
