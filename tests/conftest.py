@@ -6,7 +6,7 @@ import shutil
 import sys
 import zipfile
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -18,7 +18,7 @@ from kit.data.competition import load_competition
 from kit.data.folder import DataFolder
 from kit.data.synthetic import generate_competition
 from kit.plan import tariff
-from kit.plan.cost import ModelCost, Timings
+from kit.plan.cost import ModelCost, Timings, measure
 from kit.plan.machine import kaggle_machine
 from kit.plan.plan import Plan, PlanMember, write_plan
 from kit.ship.builder import make_build
@@ -70,6 +70,14 @@ def offline(home):
         patch.setenv("BIRDCLEF_CACHE", str(home / "cache"))
         patch.setenv("PIP_NO_INDEX", "1")
         patch.setenv("PIP_FIND_LINKS", links.as_uri())
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def speed_measured_once():
+    """Or each dry run in this process would start two more to time the same CPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kit.ship.dry_run.measure", cache(measure))
         yield
 
 

@@ -1,8 +1,10 @@
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import studentized_range
 
 from kit.data.resources import SHIPPED
 from kit.plan.comparison import least_difference
@@ -29,7 +31,8 @@ def test_the_least_difference_of_two_cases_is_the_paired_t_tests():
     assert least_difference(np.array([[1], [2]])) is None
 
 
-def test_equal_cases_are_seldom_told_apart():
+def test_equal_cases_are_seldom_told_apart(monkeypatch):
+    monkeypatch.setattr(studentized_range, "ppf", cache(studentized_range.ppf))  # a tenth of a second each time
     rng = np.random.default_rng(0)
     trials = rng.normal(size=(150, 6, 3)) + 5 * rng.normal(size=(150, 1, 3))
     assert 0.01 < np.mean([np.ptp(scores.mean(1)) > least_difference(scores) for scores in trials]) < 0.1

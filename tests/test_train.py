@@ -111,9 +111,10 @@ def test_the_papers_method_learns_and_resumes_exactly(data, monkeypatch):
     small += ["mel.n_mels=32", "mel.hop=1000", "augment.mask_mels=8", "train.l1=1e-6", "train.lr=5e-3"]
     small += ["model.context=0", "model.foreground=true"]  # or so small a model learns too slowly from scratch
     recipe = load_recipe("paper-2024", [*small, "train.batch_size=8", "train.epochs=12", "train.samples_per_epoch=160"])
-    whole = pipeline.train_run(recipe, data, Path("whole"))
-    assert whole.record.metrics.soundscape_auc > 0.9
+    assert pipeline.train_run(recipe, data, Path("long")).record.metrics.soundscape_auc > 0.9
 
+    recipe = load_recipe("paper-2024", [*small, "train.batch_size=8", "train.epochs=4", "train.samples_per_epoch=24"])
+    whole = pipeline.train_run(recipe, data, Path("whole"))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Curves, "add", lambda self, model, epoch, loss: 1 / (3 - epoch))
         pipeline.train_run(recipe, data, Path("stopped"))
