@@ -16,7 +16,7 @@ probe: .venv
 	$(BIN)/birdclef probe $(or $(ARGS),run)
 
 test: .venv
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .
