@@ -1,13 +1,18 @@
 # birdclef.toml holds the commands' defaults. Pass anything else as ARGS: make train ARGS="standard --out runs/a"
 PYTHON ?= python3
 BIN := .venv/bin
+UV := .uv/bin/uv
 
 .PHONY: demo test lint train plan dry-run submit probe bench lock
 
-.venv: pyproject.toml requirements.lock
-	test -x $(BIN)/uv || ($(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements.lock --editable .
+# uv finds the Python of .python-version, or else fetches it.
+.venv: .python-version pyproject.toml requirements.lock | $(UV)
+	$(BIN)/python --version 2>/dev/null | grep -qF " $$(cat .python-version)." || $(UV) venv --quiet --clear .venv
+	$(UV) pip install --quiet --python $(BIN)/python --requirements requirements.lock --editable .
 	touch .venv
+
+$(UV):
+	$(PYTHON) -m venv .uv && .uv/bin/python -m pip install --quiet uv
 
 demo train plan dry-run submit: .venv
 	$(BIN)/birdclef $@ $(ARGS)
@@ -21,10 +26,11 @@ test: .venv
 lint: .venv
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .
 	$(BIN)/mypy && $(BIN)/lint-imports
+	$(BIN)/mypy --python-version 3.12 kit/runtime submission  # these run on Kaggle
 
 bench: .venv
 	$(BIN)/python -m bench $(ARGS)
 
-lock:
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate \
-		--custom-compile-command "make lock" --output-file requirements.lock
+lock: $(UV)
+	$(UV) pip compile --quiet pyproject.toml --all-extras --universal --upgrade --no-annotate \
+		--python-version $$(cat .python-version) --custom-compile-command "make lock" --output-file requirements.lock

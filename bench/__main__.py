@@ -7,6 +7,7 @@ All are optional. Without --data the audio is generated, and without --runs the 
 
 import argparse
 import logging
+import sys
 import tempfile
 from collections.abc import Mapping
 from itertools import cycle
@@ -65,7 +66,8 @@ def run_benchmarks(args: argparse.Namespace, work: Path) -> None:
     print(f"\n{cpu}: {cores} cores of {core_gflops:.0f} GFLOPS under AVX2. {FILES} files of {length_s:.0f} s.")
     for case in cases:
         print(f"{case.name}: {case.remarks}")
-    speeds = {case.name: compare_speed(case, paths, args.baseline, work, args.rounds) for case in cases}
+    baseline = args.baseline and (args.baseline_python, args.baseline)
+    speeds = {case.name: compare_speed(case, paths, baseline, work, args.rounds) for case in cases}
     show("Seconds for each file, from audio to CSV", speeds)
     if (data.root / SOLUTION_FILE).is_file():
         show("Macro AUC on the test soundscapes", {case.name: compare_scores(case, data) for case in cases}, 4)
@@ -84,6 +86,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a competition folder")
     parser.add_argument("--runs", type=Path, nargs="+", default=[], help="one-fold runs of `standard` and `paper-2024`")
     parser.add_argument("--baseline", type=Path, help="the script to beat; docs/performance.md has its interface")
+    parser.add_argument("--baseline-python", type=Path, default=sys.executable, help="if it needs other libraries")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw where the time goes")
     args = parser.parse_args()

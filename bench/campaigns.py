@@ -24,7 +24,7 @@ from kit.ship.predict import predict_table
 from kit.ship.status import Pacing
 
 
-def probe(build: Build, data: DataFolder, true_c: "pd.Series[float]", seed: int, state: Path) -> pd.DataFrame:
+def probe(build: Build, data: DataFolder, true_c: pd.Series[float], seed: int, state: Path) -> pd.DataFrame:
     dealt = np.array_split(np.random.default_rng(seed).permutation(data.classes), 5)
     groups, board, ledger = (
         {str(n): own.tolist() for n, own in enumerate(dealt)},

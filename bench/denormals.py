@@ -1,5 +1,6 @@
 """What weights that have decayed to almost nothing cost on this CPU, as they are and after export's cure."""
 
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 
 from bench.timing import seconds, take_turns
-from kit.data.messages import third_party_silenced
+from kit.export.capture import capture
 from kit.export.convert import drop_negligible_weights
 from kit.export.quantize import CONVOLUTIONS
 from kit.runtime.audio import Floats
@@ -33,14 +34,14 @@ def count_denormals(graph: Any, tile: Floats) -> int:
 
 
 @torch.no_grad()
-@third_party_silenced()
 def compare_denormals(run: Run, path: Path) -> dict[str, dict[str, float]]:
     """Weight decay is mimicked by shrinking half of the channels that each batch norm gives."""
     model = load_model(run.folder / next(iter(run.record.weights)), run.recipe, len(run.record.classes))
     tile = read_tiles(path, run.recipe.mel, 1)
-    convert = partial(
-        import_openvino().convert_model, model.encoder, example_input=tile, input=list(tile.shape), share_weights=False
-    )
+
+    def convert() -> Any:
+        return capture(deepcopy(model.encoder), torch.from_numpy(tile))  # a graph shares its module's weights
+
     graphs = {"as trained": convert()}
     for norm in model.modules():
         if isinstance(norm, torch.nn.BatchNorm2d):

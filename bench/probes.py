@@ -30,7 +30,7 @@ def simulate(
         true_g = np.bincount(group_c, auc_c * scored_c) / np.bincount(group_c, scored_c)
         contribution_g = np.bincount(group_c, (auc_c - 0.5) * scored_c) / scored_c.sum()
         shown = {
-            name: [float(str(truncate(0.5 + row @ contribution_g, decimals))) for row in signs]
+            name: [float(str(truncate(0.5 + float(row @ contribution_g), decimals))) for row in signs]
             for name, signs in designs.items()
         }
         readings = [Reading(row, score, step) for row, score in zip(designs["signed"], shown["signed"], strict=True)]

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -32,19 +31,22 @@ def kit_timer(build: Build, paths: Sequence[Path], work: Path) -> Callable[[], f
     return lambda: seconds(partial(write_csv, paths)) / len(paths)
 
 
-def time_baseline(script: Path, case: Case, folder: Path, work: Path) -> float:
+def time_baseline(program: Sequence[Path], case: Case, folder: Path, work: Path) -> float:
     options = ["--work", str(work / "baseline"), "--classes", str(len(case.default.record.classes))]
-    command = [sys.executable, str(script), case.baseline, str(folder), *options, "--backbones", *case.backbones]
+    command = [*map(str, program), case.baseline, str(folder), *options, "--backbones", *case.backbones]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     return json.loads(printed.splitlines()[-1])["seconds_per_file"]
 
 
-def compare_speed(case: Case, paths: Sequence[Path], script: Path | None, work: Path, rounds: int) -> dict[str, object]:
+def compare_speed(
+    case: Case, paths: Sequence[Path], baseline: Sequence[Path] | None, work: Path, rounds: int
+) -> dict[str, object]:
+    """`baseline` is a Python and the script that it runs."""
     timers = {"float32": kit_timer(case.float32, paths, work), "default": kit_timer(case.default, paths, work)}
-    if script:
-        timers["baseline"] = partial(time_baseline, script, case, paths[0].parent, work)
+    if baseline:
+        timers["baseline"] = partial(time_baseline, baseline, case, paths[0].parent, work)
     times = take_turns(timers, rounds)
-    ratios = {f"{name} ratio": times["baseline"] / times[name] for name in ("float32", "default")} if script else {}
+    ratios = {f"{name} ratio": times["baseline"] / times[name] for name in ("float32", "default")} if baseline else {}
     quantized = sum(member.original is not None for member in case.default.record.members)
     return {"in INT8": f"{quantized} of {len(case.runs)}", **times, **ratios}
 

@@ -14,9 +14,10 @@ from bench.cases import Case
 from bench.ratios import kit_timer
 from bench.timing import seconds, take_turns
 from kit.data.messages import third_party_silenced
+from kit.export.capture import capture
 from kit.runtime.audio import Floats
 from kit.runtime.crew import usable_cores
-from kit.runtime.network import Graph, import_openvino, openvino_core
+from kit.runtime.network import Graph, openvino_core
 from kit.runtime.rows import write_table
 from kit.runtime.tiles import read_tiles
 from kit.train.model import TileModel, load_model
@@ -29,10 +30,10 @@ def runtimes(model: TileModel, example_bwmf: Floats, work: Path) -> dict[str, tu
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    openvino, cores, example = import_openvino(), usable_cores(), torch.from_numpy(example_bwmf)
+    cores, example = usable_cores(), torch.from_numpy(example_bwmf)
     with third_party_silenced():
         torch.onnx.export(model, (example,), work / "model.onnx", input_names=["power"], dynamo=False)
-        graph = openvino.convert_model(model, example_input=example, input=list(example.shape))
+    graph = capture(model, example)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores
     session = onnxruntime.InferenceSession(work / "model.onnx", options)

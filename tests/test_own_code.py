@@ -69,6 +69,53 @@ def test_a_torch_module_becomes_a_member(birdclef, data):
     np.testing.assert_allclose(pd.read_csv("runs/my_model/soundscapes.csv", index_col=0)[:6], expected, atol=1e-3)
 
 
+SEVERAL_OUTPUTS = """
+import torch
+
+class Net(torch.nn.Module):
+    def forward(self, audio):
+        assert not audio.isnan().any()
+        loudness = 20 * audio.abs().mean(1, keepdim=True)
+        return {"mean": loudness - 9, "unused": None, "output": torch.cat([loudness - 2, -loudness], 1)}
+"""
+
+
+def test_a_module_may_assert_and_name_its_outputs_as_torch_names_its_nodes(birdclef, data):
+    Path("several.py").write_text(SEVERAL_OUTPUTS)
+    Path("my_classes.txt").write_text("riser1\npiper1\n")
+    card = Path("my_model.toml").read_text().replace("my_model:load", "several:Net")
+    Path("unnamed.toml").write_text(card)
+    Path("named.toml").write_text(card + 'scores = "output"')
+    assert "outputs: 'mean' [1,1], 'output' [1,2]." in birdclef("import", "unnamed.toml").err
+    assert birdclef("import", "named.toml").code == 0
+    parts = read_tiles(data.labelled_soundscapes.paths[0], WaveSpec(16_000, 5))[:, 0]
+    expected = runpy.run_path("several.py")["Net"]()(torch.from_numpy(parts))["output"].sigmoid()
+    np.testing.assert_allclose(pd.read_csv("runs/named/soundscapes.csv", index_col=0)[:6], expected, atol=1e-3)
+
+
+UNCONVERTIBLE = """
+import torch
+
+class Backbone(torch.nn.Conv2d):
+    def __init__(self, channels):
+        super().__init__(channels, 4, 8, 8)
+
+    def forward(self, images):
+        return super().forward(images.abs().lgamma().tanh())
+"""
+
+
+def test_a_backbone_that_openvino_cannot_convert_is_named(birdclef):
+    Path("odd.py").write_text(UNCONVERTIBLE)
+    birdclef("train", "ideas.toml", *SMALL, "--set=train.epochs=1", "--set=model.backbone=odd:Backbone")
+    result = birdclef("plan", "runs/ideas")
+    assert (result.code, "safetensors: OpenVINO cannot convert" in result.err, "lgamma" in result.err) == (
+        2,
+        True,
+        True,
+    )
+
+
 def test_the_notebook_runs_a_plans_function(birdclef, run, build, data):
     plan_with("last_step:lift_repeated", run)
     assert birdclef("dry-run", "--out", "out.csv").code == 0
@@ -95,3 +142,10 @@ def test_a_function_that_fails_on_one_file_fails_the_dry_run_but_not_the_submiss
 def test_a_function_that_kaggle_could_not_import_is_refused(birdclef, run):
     plan_with("ideas:loss", run)
     assert "imports torch" in birdclef("build").err
+
+
+def test_a_function_with_syntax_newer_than_kaggles_python_is_refused(birdclef, run):
+    Path("new.py").write_text("def f(scores, classes, name):\n    t'{name}'\n    return scores")
+    plan_with("new:f", run)
+    result = birdclef("build", "--no-wheels")
+    assert (result.code, "new.py, line 2" in result.err, "for Python 3.12" in result.err) == (2, True, True), result.err

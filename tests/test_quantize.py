@@ -7,12 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kit.export.capture import capture
 from kit.export.moments import input_moments
 from kit.export.quantize import CONVOLUTIONS, quantize
 from kit.export.rounding import DAMPING, round_weights
 from kit.runtime.network import Graph, import_openvino
-
-pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.trace")
 
 
 def correlated_problem(inputs, seed=0):
@@ -66,7 +65,7 @@ def convolutions(graph):
 @torch.no_grad()
 def test_moments_give_the_energy_of_a_convolutions_outputs(options):
     layer, images = torch.nn.Conv2d(4, 4, (3, 2), bias=False, **options), torch.randn(11, 4, 7, 8)
-    graph = import_openvino().convert_model(layer, example_input=images[:1], input=[1, 4, 7, 8])
+    graph = capture(layer, images[:1])
     (moments,) = input_moments(graph, convolutions(graph), images.numpy()[:, None])
     weights = layer.weight.reshape(layer.groups, 4 // layer.groups, -1)
     energy = ((weights @ moments) * weights).sum(2).flatten()
@@ -88,7 +87,7 @@ def test_weights_cannot_overflow_a_cpu_without_vnni(monkeypatch):
     net[0].weight.fill_(1), net[0].bias.zero_(), net[2].weight.uniform_(0.9, 1)
     tiles = np.random.default_rng(0).uniform(0.8, 1, (16, 1, 8, 8)).astype(np.float32)
     openvino = import_openvino()
-    graph = quantize(openvino.convert_model(net, example_input=tiles[:1], input=[1, 1, 8, 8]), tiles)
+    graph = quantize(capture(net, torch.from_numpy(tiles[:1])), tiles)
     openvino.save_model(graph, "int8.xml", compress_to_fp16=False)
     np.save("tiles.npy", tiles)
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")

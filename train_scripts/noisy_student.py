@@ -34,7 +34,7 @@ class Rounds:
     def birdclef(self, *arguments: object, launcher: Sequence[str] = ()) -> dict[str, Any]:
         common = ["--data", self.data, "--json", *["--competition", self.competition] * bool(self.competition)]
         command = [sys.executable, *launcher, "-m", "kit.cli", *map(str, [*arguments, *common])]
-        threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // self.jobs))} if self.jobs > 1 else {}
+        threads = {"OMP_NUM_THREADS": str(max(1, (os.process_cpu_count() or 1) // self.jobs))} if self.jobs > 1 else {}
         done = subprocess.run(command, stdout=subprocess.PIPE, env=threads | dict(os.environ), check=False)
         if done.returncode:
             sys.exit(done.returncode)

@@ -33,7 +33,7 @@ def show(as_json: bool, values: dict[str, Any], text: str) -> None:
         print(json.dumps(values, default=str) if as_json else text, flush=True)
 
 
-def describe_folder(report: "FolderReport") -> str:
+def describe_folder(report: FolderReport) -> str:
     counts = report.per_class.values()
     lines = [
         f"{report.classes} classes, with {min(counts)} to {max(counts)} recordings each",
@@ -50,7 +50,7 @@ def describe_folder(report: "FolderReport") -> str:
     return "\n".join(lines)
 
 
-def describe_run(run: "Run") -> str:
+def describe_run(run: Run) -> str:
     metrics = run.record.metrics
     scores = {
         "Macro AUC on the labelled soundscapes": metrics.soundscape_auc,
@@ -65,13 +65,13 @@ def describe_run(run: "Run") -> str:
     return "\n".join([f"Trained {run.folder}", *(lines or unvalidated)])
 
 
-def describe_import(run: "Run", classes: int) -> str:
+def describe_import(run: Run, classes: int) -> str:
     auc = run.record.metrics.soundscape_auc
     score = "" if auc is None else f"\nMacro AUC of those on the labelled soundscapes: {auc:.4f}"
     return f"Imported {run.folder}, which covers {len(run.record.classes)} of the {classes} classes{score}"
 
 
-def describe_labels(labelled: "Labelling") -> str:
+def describe_labels(labelled: Labelling) -> str:
     recordings = f", and {labelled.recordings} recordings" * bool(labelled.recordings)
     lines = [
         f"Labelled {labelled.soundscapes} soundscapes{recordings}, for {labelled.classes} classes",
@@ -81,7 +81,7 @@ def describe_labels(labelled: "Labelling") -> str:
     return "\n".join(lines)
 
 
-def describe_comparison(comparison: "Comparison") -> str:
+def describe_comparison(comparison: Comparison) -> str:
     width = max(len(name) for name in ("Case", *(case.name for case in comparison.cases)))
     lines = [
         f"Metric: {comparison.metric}. Seeds: {len(comparison.cases[0].scores)}.",
@@ -97,7 +97,7 @@ def describe_comparison(comparison: "Comparison") -> str:
     return "\n".join([*lines, f"Means that differ by up to {comparison.noise:.4f} are within the seeds' noise."])
 
 
-def describe_difference(first: str, second: str, result: "Difference") -> str:
+def describe_difference(first: str, second: str, result: Difference) -> str:
     gap, better = result.gap, first if result.gap.value > 0 else second
     lines = [
         f"Evidence: {result.evidence}",
@@ -108,7 +108,7 @@ def describe_difference(first: str, second: str, result: "Difference") -> str:
     return "\n".join(lines + result.notes)
 
 
-def describe_finals(standings: "Sequence[Standing]", scored: int) -> str:
+def describe_finals(standings: Sequence[Standing], scored: int) -> str:
     lines = [f"Scored submissions: {scored}. Select on the competition's Submissions page:"]
     for place, each in enumerate(standings[:STANDINGS_SHOWN]):
         lines += ["The next best:"] * (place == 2)
@@ -117,7 +117,7 @@ def describe_finals(standings: "Sequence[Standing]", scored: int) -> str:
     return "\n".join(lines)
 
 
-def describe_queue(queued: "Sequence[QueuedRun]", remaining: int) -> str:
+def describe_queue(queued: Sequence[QueuedRun], remaining: int) -> str:
     lines = [f"{q.run.folder}: {describe_outcome(q.entry) if q.entry else q.fault or 'waiting'}" for q in queued]
     return "\n".join([*lines, describe_remaining(remaining) or "None is waiting. `birdclef plan` uses these scores."])
 
@@ -128,12 +128,12 @@ def describe_remaining(remaining: int) -> str:
     return f"{remaining} to go. {describe_reset()} Repeat the command then." if remaining else ""
 
 
-def describe_build(build: "Build") -> str:
+def describe_build(build: Build) -> str:
     size_mb = sum(path.stat().st_size for path in build.dataset.rglob("*") if path.is_file()) / 2**20
     return f"Built {build.notebook}, and {build.dataset} ({size_mb:.0f} MB)"
 
 
-def describe_dry_run(result: "DryRun") -> str:
+def describe_dry_run(result: DryRun) -> str:
     lines = [
         f"{result.files} files in {result.seconds:.1f} s, with {result.peak_memory_mb:.0f} MB at the peak",
         *(f"Could not score {name} in full" for name in result.unreadable),
@@ -145,13 +145,13 @@ def describe_dry_run(result: "DryRun") -> str:
     return "\n".join(lines)
 
 
-def describe_entry(entry: "Entry") -> str:
+def describe_entry(entry: Entry) -> str:
     if entry.state == "pending":
         return f"Submitted as {entry.tag}. `birdclef status` shows its score when it has one."
     return f"Score on the {entry.leaderboard} leaderboard: {describe_outcome(entry)}"
 
 
-def describe_outcome(entry: "Entry") -> str:
+def describe_outcome(entry: Entry) -> str:
     verdict = entry.verdict
     if entry.state == "scored":
         return f"public {verdict.public_score}" + (
@@ -160,7 +160,7 @@ def describe_outcome(entry: "Entry") -> str:
     return {"failed": f"failed: {verdict.error}", "sending": "not confirmed"}.get(entry.state, entry.state)
 
 
-def describe_members(entry: "Entry") -> str:
+def describe_members(entry: Entry) -> str:
     shares: dict[str, float] = defaultdict(float)
     for member in entry.members:
         traits = ["int8" if member.original else "f32", member.shifted and "shifted", member.trees and "rescored"]
@@ -170,7 +170,7 @@ def describe_members(entry: "Entry") -> str:
     return "; ".join(filter(None, [entry.probe_of and "a probe", members, entry.describe_post()]))
 
 
-def describe_ledger(entries: "Sequence[Entry]", allowances: "Sequence[Allowance]") -> str:
+def describe_ledger(entries: Sequence[Entry], allowances: Sequence[Allowance]) -> str:
     lines = []
     for entry in entries:
         lines.append(f"{entry.created:%Y-%m-%d %H:%M} UTC  {entry.leaderboard}  {entry.tag}  {describe_outcome(entry)}")
@@ -182,7 +182,7 @@ def describe_ledger(entries: "Sequence[Entry]", allowances: "Sequence[Allowance]
     return "\n".join(lines)
 
 
-def entry_values(entry: "Entry") -> dict[str, Any]:
+def entry_values(entry: Entry) -> dict[str, Any]:
     scores = {name: text and float(text) for name, text in entry.verdict.model_dump(exclude={"error"}).items()}
     details = entry.model_dump(
         mode="json", include={"tag", "state", "created", "leaderboard", "competition", "members", "smoothing"}

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
@@ -32,9 +32,6 @@ class Artefact(Document):
         return version
 
 
-D = TypeVar("D", bound=Document)
-
-
 def read_json_values(path: Path) -> Any:
     try:
         return json.loads(read_text(path))
@@ -42,7 +39,7 @@ def read_json_values(path: Path) -> Any:
         raise InputError(f"{path}: cannot be parsed ({error}). Restore it from a copy.") from error
 
 
-def validate(kind: type[D], values: Mapping[str, Any], source: object) -> D:
+def validate[D: Document](kind: type[D], values: Mapping[str, Any], source: object) -> D:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -63,11 +60,11 @@ def _describe(fault: Mapping[str, Any]) -> str:
     return f"{key} is {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}"
 
 
-def read_toml(kind: type[D], path: Path) -> D:
+def read_toml[D: Document](kind: type[D], path: Path) -> D:
     return validate(kind, read_toml_values(path), path)
 
 
-def read_json(kind: type[D], path: Path) -> D:
+def read_json[D: Document](kind: type[D], path: Path) -> D:
     return validate(kind, read_json_values(path), path)
 
 

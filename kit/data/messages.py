@@ -29,5 +29,10 @@ def show_messages(is_wanted: bool = True) -> None:
 @contextmanager
 def third_party_silenced() -> Iterator[None]:
     """For a library that warns of its own internals, or draws bars of its own where `--json` puts its result."""
-    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        yield
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # torch's handlers hold on to the real stderr
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)

@@ -24,4 +24,4 @@ def audio_names(audio: Path, table: pd.DataFrame) -> list[str]:
         _, is_longer, rest = f"/{name}".rpartition(f"/{audio.name}/")
         return rest if is_longer and not (audio / name).exists() else name
 
-    return list(map(from_audio, table["primary_label"].tolist(), table["filename"].tolist()))
+    return list(map(from_audio, table["primary_label"].tolist(), table["filename"].tolist(), strict=True))

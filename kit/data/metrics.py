@@ -15,12 +15,12 @@ SOLUTION_FILE = "solution.csv"
 PADDING_ROWS = 5
 
 
-def scorable_classes(truth: pd.DataFrame) -> "pd.Index[str]":
+def scorable_classes(truth: pd.DataFrame) -> pd.Index[str]:
     """Those that have both a positive and a negative row."""
     return truth.columns[truth.any() & ~truth.all()]
 
 
-def class_aucs(truth: pd.DataFrame, scores: pd.DataFrame) -> "pd.Series[float]":
+def class_aucs(truth: pd.DataFrame, scores: pd.DataFrame) -> pd.Series[float]:
     """The ROC AUC of each class that has one."""
     classes, aucs = scorable_classes(truth), []
     rows = pd.Series(range(len(scores)), scores.index).loc[truth.index].to_numpy()
@@ -45,7 +45,7 @@ def padded_cmap(truth: pd.DataFrame, scores: pd.DataFrame) -> float | None:
 
     tables = (truth, scores.loc[truth.index, truth.columns])
     truth_cw, scores_cw = (np.pad(each, ((0, PADDING_ROWS), (0, 0)), constant_values=1).T for each in tables)
-    return float(np.mean(list(map(average_precision_score, truth_cw, scores_cw)))) if len(truth) else None
+    return float(np.mean(list(map(average_precision_score, truth_cw, scores_cw, strict=True)))) if len(truth) else None
 
 
 def read_truth(path: Path) -> pd.DataFrame:

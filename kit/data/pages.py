@@ -46,7 +46,7 @@ td, th { padding: .15rem .8rem; border-bottom: 1px solid #ddd; text-align: left 
 class Section:
     title: str
     lines: Sequence[str]
-    figure: "Figure | None" = None
+    figure: Figure | None = None
     table: pd.DataFrame | None = None
 
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def new_figure(width_in: float, height_in: float) -> "Figure":
+def new_figure(width_in: float, height_in: float) -> Figure:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -19,12 +19,12 @@ def new_figure(width_in: float, height_in: float) -> "Figure":
     return Figure((width_in, height_in), layout="constrained")
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, format=path.suffix[1:].lower())
 
 
-def data_url(figure: "Figure") -> str:
+def data_url(figure: Figure) -> str:
     """For a page that needs no other file."""
     figure.savefig(image := BytesIO(), format="png", dpi=120)
     return f"data:image/png;base64,{b64encode(image.getvalue()).decode()}"

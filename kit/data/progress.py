@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import batched, chain
 from operator import length_hint
 from pathlib import Path
-from typing import TypeVar
 
 from rich.console import Console
 from rich.live import Live
@@ -19,8 +18,6 @@ from kit.runtime.crew import usable_cores
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Result = TypeVar("Result")
 LINE_EVERY_S = 30.0
 PACE_MEMORY_S = 3600  # rich's own is too short for steps that take a minute
 
@@ -50,17 +47,17 @@ def showing_progress(description: str, total: int, completed: int = 0) -> Iterat
     yield report
 
 
-def track(items: Iterable[T], description: str, total: int | None = None, completed: int = 0) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None, completed: int = 0) -> Iterator[T]:
     with showing_progress(description, total or length_hint(items), completed) as report:
         for done, item in enumerate(items, completed + 1):
             yield item
             report(done)
 
 
-def track_in_threads(function: Callable[[T], Result], items: Sequence[T], description: str) -> list[Result]:
+def track_in_threads[T, Result](function: Callable[[T], Result], items: Sequence[T], description: str) -> list[Result]:
     """The results in order. Many items go several to a job, since handing out a job takes time too."""
     per_job = min(32, 1 + len(items) // 1000)
-    jobs = [items[first : first + per_job] for first in range(0, len(items), per_job)]
+    jobs = batched(items, per_job, strict=False)
     with ThreadPoolExecutor(usable_cores()) as pool:
         try:
             results = chain.from_iterable(pool.map(lambda job: list(map(function, job)), jobs))

@@ -68,7 +68,7 @@ class Recording:
             return max(self.calls, default=1.0)
         return self.calls[window] if window < len(self.calls) else fmean(self.calls)
 
-    def shortened(self, samples: int) -> "Recording":
+    def shortened(self, samples: int) -> Recording:
         """With no more than so much of its kept audio."""
         spans, left = [], samples
         for span in self.spans:

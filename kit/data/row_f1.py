@@ -71,7 +71,7 @@ def ternary_search(score: Callable[[float], float]) -> float:
     return (low + high) / 2
 
 
-def maximise(score: Callable[[float], float], more_points: NDArray[np.float64]) -> float:
+def maximise(score: Callable[[float], float], more_points: NDArray[np.floating]) -> float:
     """The ternary search's answer, unless a grid finds a better one, as it can for a function of steps."""
     points = [ternary_search(score), *np.linspace(0, 1, GRID_POINTS + 1).tolist(), *more_points.tolist()]
     return max((float(f"{point:.6g}") for point in points), key=score)

@@ -57,5 +57,5 @@ def screen(paths: Sequence[Path], source: Path, by_header: bool = False) -> list
 def _key(path: Path) -> str:
     try:
         return "{}|{}|{}".format(*file_stamp(path))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return str(path)

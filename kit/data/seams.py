@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kit.runtime.agreement import evenly_spaced, sample_tiles
 from kit.runtime.audio import Floats
@@ -21,7 +22,7 @@ LEAST_SHARE = 0.6  # of edges with the larger jump; continuous audio gives one h
 def are_joined_clips(paths: Sequence[Path]) -> bool:
     """Whether the background changes more across a window's edge than across its middle, beyond chance."""
 
-    def jump_w(before_wmf: Floats, after_wmf: Floats) -> Floats:
+    def jump_w(before_wmf: Floats, after_wmf: Floats) -> NDArray[np.floating]:
         before_wm = np.log(np.quantile(before_wmf[..., -BESIDE_FRAMES:], QUIET, axis=2) + 1e-20)
         after_wm = np.log(np.quantile(after_wmf[..., :BESIDE_FRAMES], QUIET, axis=2) + 1e-20)
         return np.abs(before_wm - after_wm).mean(axis=1)

@@ -23,7 +23,7 @@ class LabelledSoundscapes:
     paths: list[Path]
     truth: pd.DataFrame  # row_id by class, 0 or 1; a window without a row is unknown, and not empty
 
-    def only(self, stems: Collection[str]) -> "LabelledSoundscapes":
+    def only(self, stems: Collection[str]) -> LabelledSoundscapes:
         rows = self.truth.index.map(row_stem).isin(list(stems))
         return LabelledSoundscapes([path for path in self.paths if path.stem in stems], self.truth[rows])
 
@@ -31,12 +31,12 @@ class LabelledSoundscapes:
         """The rows that have a score."""
         return self.truth[self.truth.index.isin(scores.index)]
 
-    def without(self, stems: Collection[str]) -> "LabelledSoundscapes | None":
+    def without(self, stems: Collection[str]) -> LabelledSoundscapes | None:
         rest = {path.stem for path in self.paths}.difference(stems)
         return self.only(rest) if rest else None
 
 
-def read_row_labels(path: Path) -> "pd.Series[str]":
+def read_row_labels(path: Path) -> pd.Series[str]:
     """A label for each row id, which repeats where a window has several."""
     names = find_header(path, [], [*RANGE_COLUMNS, "row_id", "birds"]).names
     if "filename" not in names or "birds" in names:

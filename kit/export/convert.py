@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from kit.data.documents import write_text
-from kit.data.messages import third_party_silenced
+from kit.export.capture import capture
 from kit.export.saving import save_graph
 from kit.runtime.audio import Floats
 from kit.runtime.errors import KitError
@@ -27,18 +27,12 @@ BATCH_TILES = 4  # enough to reuse the weights, and few enough to stay in the CP
 
 def convert(model: TileModel, mel: MelSpec, classes: Sequence[str], folder: Path) -> None:
     """Write the encoder for a batch of tiles, the head for any number of them, and the model's card."""
-    openvino = import_openvino()
-    with torch.no_grad(), third_party_silenced():  # the tracer warns of every shape that it fixes
-        tiles = torch.ones(BATCH_TILES, mel.n_mels, mel.tile_frames)
-        steps = model.encoder(tiles)[None, :3].contiguous()
-        parts = {
-            ENCODER_FILE: (model.encoder, tiles, list(tiles.shape)),
-            HEAD_FILE: (model.head, steps, [1, -1, *steps.shape[2:]]),
-        }
-        for name, (module, example, shape) in parts.items():
-            converted = openvino.convert_model(module, example_input=example, input=shape)
-            drop_negligible_weights(converted)
-            save_graph(converted, folder / name)
+    tiles = torch.ones(BATCH_TILES, mel.n_mels, mel.tile_frames)
+    steps = torch.from_numpy(model.encode(tiles.numpy()))[None].contiguous()
+    graphs = {ENCODER_FILE: capture(model.encoder, tiles), HEAD_FILE: capture(model.head, steps, free_axis=1)}
+    for name, graph in graphs.items():
+        drop_negligible_weights(graph)
+        save_graph(graph, folder / name)
     write_text(folder / CARD_FILE, json.dumps({"mel": asdict(mel), "classes": classes, "reach": model.head.reach}))
 
 

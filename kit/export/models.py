@@ -15,7 +15,7 @@ from kit.data.resources import source_hashes
 from kit.data.staging import cached_folder, copy_files
 from kit.export.saving import save_graph
 from kit.runtime.agreement import sample_tiles
-from kit.runtime.errors import KitError
+from kit.runtime.errors import InputError, KitError
 from kit.runtime.network import ENCODER_FILE, openvino_core
 from kit.runtime.trees import TREES_FILE
 from kit.train.run import Run
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 Precision = Literal["f32", "int8"]
 
-GRAPH_SOURCES = ("train/backbone.py", "train/head.py", "train/model.py", "export/convert.py")
+GRAPH_SOURCES = ("train/backbone.py", "train/head.py", "train/model.py", "export/capture.py", "export/convert.py")
 INT8_SOURCES = (
     "export/moments.py",
     "export/quantize.py",
@@ -63,7 +63,7 @@ def shape_key(run: Run) -> str:
 
 
 def _graph_code() -> object:
-    return source_hashes(*GRAPH_SOURCES), version("openvino"), version("timm")
+    return source_hashes(*GRAPH_SOURCES), version("openvino"), version("timm"), version("torch")
 
 
 def int8_method() -> str:
@@ -87,6 +87,7 @@ def _export(run: Run, weights_path: Path, data: DataFolder, folder: Path) -> Non
         copy_files([weights_path, *(run.folder / name for name in run.record.outside.files)], folder)
         return
     # Imported here, so that a cached export costs no import of torch.
+    from kit.export.capture import Unconvertible
     from kit.export.convert import check_tiles, convert, require_agreement
     from kit.train.model import load_model
 
@@ -94,7 +95,10 @@ def _export(run: Run, weights_path: Path, data: DataFolder, folder: Path) -> Non
     log.info("Exporting %s to OpenVINO", weights_path)
     tiles = check_tiles(data.other_audio(CHECKED_FILES), recipe.mel)
     model = load_model(weights_path, recipe, len(classes))
-    convert(model, recipe.mel, classes, folder)
+    try:
+        convert(model, recipe.mel, classes, folder)
+    except Unconvertible as error:
+        raise InputError(f"{weights_path}: {error}. Train with another backbone, or without that operation.") from error
     require_agreement(model, folder, tiles, weights_path)
 
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from kit.data.messages import third_party_silenced
 from kit.data.own_code import blamed_on, is_callable_name, load_callable
 from kit.export.card import Card
 from kit.export.framing import frame_convolutions
 from kit.export.from_onnx import convert_onnx
 from kit.runtime.audio import Floats
-from kit.runtime.errors import InputError, describe_error
+from kit.runtime.errors import InputError
 from kit.runtime.network import import_openvino
 
 Reference = Callable[[Floats], Floats]  # the original's scores for one part
@@ -36,26 +35,31 @@ def read_graph(card: Card, source: Path) -> tuple[Any, Reference]:
     return import_openvino().Model(results, graph.get_parameters()), reference
 
 
-def _convert_torch(card: Card, source: Path) -> tuple[Any, Callable[[Floats], dict[str, Any]]]:
+def _convert_torch(card: Card, source: Path) -> tuple[Any, Callable[[Floats], dict[Any, Any]]]:
     import torch
 
-    example = torch.rand(1, card.wave.samples) - 0.5
-    with blamed_on(card.model), torch.no_grad(), chdir(source.parent):
-        (module := load_callable(card.model)().cpu().eval())(example)
-    try:
-        with torch.no_grad(), third_party_silenced():
-            graph = import_openvino().convert_model(module, example_input=example, input=list(example.shape))
-    except Exception as error:  # the tracer and OpenVINO raise many kinds
-        raise InputError(
-            f"{card.model}: OpenVINO cannot convert it ({describe_error(error)}). Export it to ONNX, and import that."
-        ) from error
+    from kit.export.capture import Unconvertible, capture
 
-    def original(part_t: Floats) -> dict[str, Any]:
+    example = torch.rand(1, card.wave.samples) - 0.5
+
+    def original(part_t: Floats) -> dict[str | int, Any]:
         with torch.no_grad():
             outputs = module(torch.from_numpy(part_t)[None])
         listed = [outputs] if isinstance(outputs, torch.Tensor) else outputs
-        return outputs if isinstance(outputs, dict) else {str(number): each for number, each in enumerate(listed)}
+        pairs = outputs.items() if isinstance(outputs, dict) else enumerate(listed)
+        return {name: each for name, each in pairs if each is not None}
 
+    with blamed_on(card.model), chdir(source.parent):
+        module = load_callable(card.model)().cpu().eval()
+        names = list(original(example[0].numpy()))
+    try:
+        graph = capture(module, example)
+    except Unconvertible as error:
+        raise InputError(f"{card.model}: {error}. Export it to ONNX, and import that.") from error
+    for output in graph.outputs:  # OpenVINO names them after their nodes, which the user does not know
+        output.set_names(set())
+    for name, output in zip(names, graph.outputs, strict=False):
+        output.add_names({name} if isinstance(name, str) else set())
     return graph, original
 
 

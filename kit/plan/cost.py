@@ -30,7 +30,7 @@ class ModelCost(Document):
     spectrogram_s: float  # shared by those with the same settings
     network_s: float
 
-    def slowed(self, slowdown: Slowdown) -> "ModelCost":
+    def slowed(self, slowdown: Slowdown) -> ModelCost:
         return ModelCost(**{part: slowdown.factor * seconds for part, seconds in self})
 
 

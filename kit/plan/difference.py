@@ -89,7 +89,7 @@ def _try_ensembles(
     return Trial(evidence, candidates, read_taxa(data)), designs, [plan for plan, _ in sides]
 
 
-def class_aucs_of_plan(path: Path, data: DataFolder, run_ids: set[str]) -> "pd.Series[float]":
+def class_aucs_of_plan(path: Path, data: DataFolder, run_ids: set[str]) -> pd.Series[float]:
     """On the best evidence, and NaN for a class that it cannot judge. The plan must still have these runs."""
     if {run.id for run in _open_ensemble(path, data)[1]} != run_ids:
         raise InputError(f"{path}: has other runs than when it was built. Build it again.")

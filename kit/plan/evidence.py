@@ -70,12 +70,12 @@ def from_tables(
     )
 
 
-def common_rows(tables: Sequence[pd.DataFrame]) -> "pd.Index[str]":
+def common_rows(tables: Sequence[pd.DataFrame]) -> pd.Index[str]:
     rows = tables[0].index
     for table in tables[1:]:
         rows = rows if rows.equals(table.index) else rows[rows.isin(table.index)]
     return rows
 
 
-def aligned(table: pd.DataFrame, rows: "pd.Index[str]", classes: "pd.Index[str]") -> Floats:
+def aligned(table: pd.DataFrame, rows: pd.Index[str], classes: pd.Index[str]) -> Floats:
     return np.ascontiguousarray(table.reindex(index=rows, columns=classes, fill_value=0), np.float32)

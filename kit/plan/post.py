@@ -17,6 +17,7 @@ from kit.data.documents import Document
 from kit.data.folder import DataFolder
 from kit.data.own_code import CallableName, blamed_on, source_path
 from kit.data.taxa import read_taxa
+from kit.plan.machine import kaggle_machine
 from kit.runtime.blend import Blend
 from kit.runtime.errors import InputError
 from kit.runtime.own_post import OwnFunction
@@ -113,8 +114,15 @@ def _read_function(name: str, folder: Path) -> str:
     """Its module's text, which must run where the notebook does."""
     if (path := source_path(name, folder)).stat().st_size > LONGEST_SOURCE:
         raise InputError(f"{path}: a notebook has room for {LONGEST_SOURCE // 1000} kB of it. Shorten it.")
+    major, minor = min(tuple(map(int, python.split("."))) for python in kaggle_machine().pythons)
     with blamed_on(name):
         nodes = list(ast.walk(ast.parse(text := decode_source(path.read_bytes()), path)))
+    try:
+        ast.parse(text, path, feature_version=(major, minor))
+    except SyntaxError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: {error.msg}. Write it for Python {major}.{minor}, which Kaggle may run."
+        ) from error
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += ["." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)]
     for module in modules:

@@ -101,7 +101,7 @@ def plan_page(plan: Plan, findings: Findings, budget_s: float) -> str:
     return render_page(TITLE, sections)
 
 
-def _draw_scores(runs: Sequence[RunFinding], budget_s: float) -> "Figure":
+def _draw_scores(runs: Sequence[RunFinding], budget_s: float) -> Figure:
     axes, members = (figure := new_figure(9, 4)).subplots(), [run for run in runs if not run.left_out]
     minutes, aucs = [run.total_seconds / 60 for run in members], np.array([run.total_auc for run in members])
     axes.plot(minutes, aucs, "o-", label="The plan, member by member")

@@ -64,7 +64,7 @@ class Judge:
             wins_gh[:] = self.in_bundle_gw[:, positives] @ beaten_ph
         return wins_cgh
 
-    def sample(self, without: range = range(0)) -> "Sample":
+    def sample(self, without: range = range(0)) -> Sample:
         return Sample(self, tuple(bundle for bundle in range(self.bundles) if bundle not in without))
 
 

@@ -23,7 +23,7 @@ class Speed(Document):
     gflops: PositiveFloat
     spectrograms_per_s: PositiveFloat
 
-    def mean_with(self, other: "Speed") -> "Speed":
+    def mean_with(self, other: Speed) -> Speed:
         return Speed(**{name: (rate + getattr(other, name)) / 2 for name, rate in self})
 
 

@@ -63,13 +63,13 @@ def read_groups(path: Path, classes: Sequence[str]) -> Groups:
     return groups
 
 
-def even_edges(values: "pd.Series[float]", groups: int) -> list[float]:
+def even_edges(values: pd.Series[float], groups: int) -> list[float]:
     """One group fewer where some values are unknown, since those make a group too."""
     shares = np.linspace(0, 1, max(2, groups - values.hasnans) + 1)[1:-1]
     return [float(f"{edge:.3g}") for edge in values.dropna().quantile(shares, interpolation="lower").dropna()]
 
 
-def in_ranges(values: "pd.Series[float]", edges: Sequence[float], by: str) -> Groups:
+def in_ranges(values: pd.Series[float], edges: Sequence[float], by: str) -> Groups:
     """Each range includes its upper edge. Empty ones are left out."""
     groups = {}
     for low, high in pairwise([-np.inf, *sorted(set(edges)), np.inf]):
@@ -86,7 +86,7 @@ def _range_name(low: float, high: float, by: str) -> str:
     return name + " km" * (by == "distance")
 
 
-def _measure(by: str, build: Build, data: DataFolder) -> "pd.Series[float]":
+def _measure(by: str, build: Build, data: DataFolder) -> pd.Series[float]:
     if by == "validation_auc":
         ids = {str(member.run_id) for member in build.record.members}
         return class_aucs_of_plan(build.recorded_path(build.record.plan), data, ids)

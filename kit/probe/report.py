@@ -107,12 +107,12 @@ def change_values(change: GroupChange) -> dict[str, Any]:
     return asdict(change) | values | {"low": change.change.low, "high": change.change.high}
 
 
-def draw_results(results: Results) -> "Figure":
+def draw_results(results: Results) -> Figure:
     names = [_label(group.name, group.species, group.note) for group in results.groups]
     return _draw(results, names, {"AUC": [group.auc for group in results.groups]})
 
 
-def draw_changes(changes: Sequence[GroupChange], results: Results) -> "Figure":
+def draw_changes(changes: Sequence[GroupChange], results: Results) -> Figure:
     return _draw(
         results,
         [_label(c.name, c.species, c.verdict) for c in changes],
@@ -124,7 +124,7 @@ def _label(name: str, species: int, note: str | None) -> str:
     return f"{name} ({species} species{f'; {note}' if note else ''})"
 
 
-def _draw(results: Results, names: Sequence[str], series: Mapping[str, Sequence[Interval]]) -> "Figure":
+def _draw(results: Results, names: Sequence[str], series: Mapping[str, Sequence[Interval]]) -> Figure:
     axes, places = (figure := new_figure(7, 1.5 + 0.35 * len(names))).subplots(), np.arange(len(names))
     for number, (label, aucs) in enumerate(series.items()):
         value, low, high = np.transpose([(auc.value, auc.low, auc.high) for auc in aucs])

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from kit.runtime.audio import Floats, UnreadableAudio, has_sound
-from kit.runtime.crew import Item
 from kit.runtime.mel import MelSpec
 from kit.runtime.mounts import other_soundscapes, training_audio
 from kit.runtime.network import Network
@@ -33,7 +32,7 @@ def split_audio(data: Path, layout: dict[str, Any]) -> tuple[list[Path], list[Pa
     return paths[::2], paths[1::2]
 
 
-def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+def evenly_spaced[Item](items: Sequence[Item], count: int) -> list[Item]:
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 

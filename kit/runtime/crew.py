@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from threading import Lock, Thread, current_thread
-from typing import Any, Self, TypeVar
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+from typing import Any, Self
 
 TICK_S = 0.05
 CORES_VARIABLE = "BIRDCLEF_CORES"
@@ -49,19 +46,19 @@ class Crew:
             self.jobs.put(None)
         self.has_stragglers |= bool(wait(running, self.grace_s).not_done)
 
-    def start(self, job: Callable[[], Outcome]) -> Future[Outcome]:
+    def start[Outcome](self, job: Callable[[], Outcome]) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         self.jobs.put((future, job))
         return future
 
-    def finish(self, future: Future[Outcome]) -> Outcome:
+    def finish[Outcome](self, future: Future[Outcome]) -> Outcome:
         """Wait for a job. Raises its error, or `Hung`, or `Stopped`."""
         while not wait([future], TICK_S).done:
             self.check_in()
             self._replace_hung()
         return future.result()
 
-    def run(self, job: Callable[[], Outcome]) -> Outcome:
+    def run[Outcome](self, job: Callable[[], Outcome]) -> Outcome:
         return self.finish(self.start(job))
 
     def check_in(self) -> None:
@@ -73,7 +70,7 @@ class Crew:
             if thread in self.busy:
                 self.busy[thread] = self.busy[thread][0], now
 
-    def conduct(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    def conduct[Item, Outcome](self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """Each item's outcome, in order. A task must only start jobs and wait for them, so that it cannot hang."""
         with ThreadPoolExecutor(self.size + 1) as conductors:  # one more, so that a job is always waiting
             try:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 from scipy.special import logit
@@ -11,7 +10,7 @@ from scipy.special import logit
 from kit.runtime.audio import Floats
 
 # A site, an hour, the labelled windows there, and how many of them hold each class.
-SiteCount: TypeAlias = tuple[str, str, int, dict[str, int]]
+type SiteCount = tuple[str, str, int, dict[str, int]]
 
 SITE_AND_HOUR = re.compile(r"([A-Za-z0-9]+)_(?:19|20)\d{6}(?:_(\d\d)\d{4})?$")
 HALF_TRUSTED_ROWS = 8, 8, 4  # of an hour, a site, and both

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from unittest.mock import patch
 
 import requests
@@ -15,8 +15,6 @@ from kit.data.messages import third_party_silenced
 from kit.runtime.crew import Crew, Hung
 from kit.runtime.errors import InputError, KitError
 from kit.ship.kaggle_account import authenticate, without_secrets
-
-T = TypeVar("T")
 
 TIMEOUT_VARIABLE = "BIRDCLEF_KAGGLE_TIMEOUT_S"
 TIMEOUTS_PER_CALL = 3  # the client repeats some requests itself
@@ -55,7 +53,7 @@ def sign_in() -> Any:
     return _retrying(READ_ATTEMPTS)(call, "Signing in", authenticate)
 
 
-def call(action: str, request: Callable[[], T], transfer_s: float = 0) -> T:
+def call[T](action: str, request: Callable[[], T], transfer_s: float = 0) -> T:
     """One attempt, under a deadline that `transfer_s` extends. What the client prints is dropped.
 
     The client sets no timeouts and has no setting for them. So each request gets one here, and a thread that can be
@@ -80,7 +78,7 @@ def call(action: str, request: Callable[[], T], transfer_s: float = 0) -> T:
             raise _explain(action, error) from error
 
 
-def read(action: str, request: Callable[[], T], attempts: int = READ_ATTEMPTS, transfer_s: float = 0) -> T:
+def read[T](action: str, request: Callable[[], T], attempts: int = READ_ATTEMPTS, transfer_s: float = 0) -> T:
     """A call that is safe to repeat, retried with back-off after a lost reply, a 429 or a 5xx."""
     try:
         return _retrying(attempts)(call, action, request, transfer_s)
@@ -91,7 +89,7 @@ def read(action: str, request: Callable[[], T], attempts: int = READ_ATTEMPTS, t
     return _retrying(attempts)(call, action, request, transfer_s)
 
 
-def read_if_present(action: str, request: Callable[[], T]) -> T | None:
+def read_if_present[T](action: str, request: Callable[[], T]) -> T | None:
     """Kaggle answers 403 or 404 for what does not exist, or not yet."""
     try:
         return read(action, request)
@@ -101,7 +99,7 @@ def read_if_present(action: str, request: Callable[[], T]) -> T | None:
         raise
 
 
-def poll(attempt: Callable[[], T | None], patience_s: float) -> T | None:
+def poll[T](attempt: Callable[[], T | None], patience_s: float) -> T | None:
     """The first result that is not None, or None when the patience has run out."""
     deadline, pause_s = time.monotonic() + patience_s, FIRST_PAUSE_S
     while (result := attempt()) is None and (left_s := deadline - time.monotonic()) > 0:
@@ -110,7 +108,7 @@ def poll(attempt: Callable[[], T | None], patience_s: float) -> T | None:
     return result
 
 
-def await_end(action: str, request: Callable[[], T], has_ended: Callable[[T], bool], patience_s: float) -> T | None:
+def await_end[T](action: str, request: Callable[[], T], has_ended: Callable[[T], bool], patience_s: float) -> T | None:
     """Poll something that was just made. For a short while, Kaggle may not know it yet."""
     known_by = time.monotonic() + 5 * timeout_s()
 
@@ -151,6 +149,6 @@ def _explain(action: str, error: Exception) -> KaggleError:
 def _words(reply: requests.Response) -> str:
     try:
         words = str(reply.json()["error"]["message"])
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         words = reply.text
     return " ".join(without_secrets(words).split())[:500].rstrip(".") + "."

@@ -102,5 +102,5 @@ def _read_log(api: Any, version: str) -> str:
         return ""
     try:
         return "".join(record["data"] for record in json.loads(text))
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return text

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from time import sleep
-from typing import TypeVar
 
 from kit.runtime.errors import KitError
 from kit.ship.leaderboard import Scoreboard
@@ -14,7 +13,6 @@ from kit.ship.ledger import Entry, Ledger
 
 log = logging.getLogger(__name__)
 
-Job = TypeVar("Job")
 
 RECHECK_S = 600
 
@@ -36,7 +34,7 @@ class Pacing:
     keep_free: int = 0
     across_days: bool = False
 
-    def each(self, jobs: Sequence[Job], board: Scoreboard) -> Iterator[Job]:
+    def each[Job](self, jobs: Sequence[Job], board: Scoreboard) -> Iterator[Job]:
         """Each job once there is a submission to spend on it."""
         for done, job in enumerate(jobs):
             if board.submissions_left() <= self.keep_free:

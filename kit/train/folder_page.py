@@ -55,7 +55,7 @@ def folder_page(
     return render_page(f"{data.root.resolve().name}: the recordings", sections)
 
 
-def _counts(species: pd.DataFrame) -> "Figure":
+def _counts(species: pd.DataFrame) -> Figure:
     counts, figure = species["Recordings"].sort_values(ascending=False), new_figure(10, 3)
     axes = figure.subplots()
     axes.bar(range(len(counts)), counts, width=0.85)
@@ -65,7 +65,7 @@ def _counts(species: pd.DataFrame) -> "Figure":
     return figure
 
 
-def _lengths(recordings: Sequence[Recording]) -> "Figure":
+def _lengths(recordings: Sequence[Recording]) -> Figure:
     seconds, figure = np.array([max(recording.samples, 1) / RATE_HZ for recording in recordings]), new_figure(10, 2.5)
     axes = figure.subplots()
     axes.hist(seconds, np.geomspace(0.9 * seconds.min(), 1.1 * seconds.max(), 60).tolist())
@@ -89,7 +89,7 @@ def _duplicates(recordings: Sequence[Recording]) -> Section:
     return Section("Duplicates", [finding if rows else "None."], table=pd.DataFrame(rows) if rows else None)
 
 
-def _map(table: pd.DataFrame, region: Region, max_km: float) -> "Figure":
+def _map(table: pd.DataFrame, region: Region, max_km: float) -> Figure:
     figure = new_figure(10, 4)
     world, histogram = figure.subplots(1, 2, width_ratios=[2, 1])
     latitudes, longitudes = np.mgrid[-89:90:2, -179:180:2]

@@ -52,7 +52,7 @@ def augmentation_steps(material: Material) -> dict[str, Recipe]:
     return {"Before": plain, **used, "As trained": recipe}
 
 
-def draw_preview(material: Material, count: int) -> "Figure":
+def draw_preview(material: Material, count: int) -> Figure:
     """A column for each of the first `count` samples. They are made by the code that training uses."""
     recipe, steps, recordings = material.recipe, augmentation_steps(material), material.training_part(0)
     backgrounds = extract_backgrounds(material.soundscapes[:BACKGROUNDS], recipe.mel, recipe.noise.keep)
@@ -80,7 +80,7 @@ def draw_preview(material: Material, count: int) -> "Figure":
     return figure
 
 
-def _show(axes: "Axes", power_mf: Floats, mel: MelSpec, title: str, loudest_db: float | None = None) -> float:
+def _show(axes: Axes, power_mf: Floats, mel: MelSpec, title: str, loudest_db: float | None = None) -> float:
     decibels_mf = 10 * np.log10(power_mf + 1e-20)
     top_db, extent = (
         loudest_db or float(np.quantile(decibels_mf, 0.998)),

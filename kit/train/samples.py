@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,7 +27,6 @@ from kit.train.windows import Windows
 
 log = logging.getLogger(__name__)
 
-Drawn = TypeVar("Drawn")
 
 MAX_DRAWS = 50
 
@@ -138,7 +137,7 @@ class Samples(Dataset[list[Layer]]):
         placed = replace(clip, frames_f=np.pad(frames_f, silence, constant_values=SILENT))
         return Layer(self.recordings[chosen], placed, shift, gain_db, self.loss_weights[chosen])
 
-    def readable(self, draw: Callable[[], Drawn]) -> Drawn:
+    def readable[Drawn](self, draw: Callable[[], Drawn]) -> Drawn:
         """Damage behind a sound header must not end a long run."""
         for _ in range(MAX_DRAWS):
             try:

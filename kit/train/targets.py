@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,6 @@ from kit.runtime.audio import Floats
 from kit.train.clips import SILENT, Clip
 from kit.train.recipe import Recipe
 from kit.train.teachers import Teachers
-
-Array = TypeVar("Array")
 
 PROBES = (0.125, 0.375, 0.625, 0.875)  # the places in a tile whose windows a teacher is asked about
 
@@ -36,7 +34,7 @@ class Layer:
         return not self.recording.primary and self.targets_wc is None
 
 
-class Targets(NamedTuple, Generic[Array]):
+class Targets[Array](NamedTuple):
     """Of a sample or a batch. Without a teacher, its arrays have no columns."""
 
     labels_wc: Array
