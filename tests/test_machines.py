@@ -22,6 +22,7 @@ from kit.ship.execute import execute_notebook
 from kit.train.samples import Samples
 
 CHECKOUT = Path(__file__).parents[1]
+NOTEBOOK_BACKEND = "module://matplotlib_inline.backend_inline"  # which a cell hands to its commands
 
 
 def contents(folder):
@@ -33,7 +34,7 @@ def test_the_wheel_alone_runs_the_demo_to_a_score_and_a_probe_report():
     zipfile.ZipFile(wheel).extractall(site := Path("site é").absolute())
 
     def python(*arguments):
-        variables = os.environ | {"PYTHONPATH": str(site)}
+        variables = os.environ | {"PYTHONPATH": str(site), "MPLBACKEND": NOTEBOOK_BACKEND}
         return subprocess.run([sys.executable, *arguments], env=variables, capture_output=True, check=True)
 
     assert b"shipped" in python("-c", "from kit.data.resources import SHIPPED; print(ascii(SHIPPED))").stdout
@@ -43,6 +44,8 @@ def test_the_wheel_alone_runs_the_demo_to_a_score_and_a_probe_report():
     again = json.loads(python("-m", "kit.cli", "demo", "ma démo", "--json").stdout)
     assert again["public_score"] > 0.9
     assert [group["auc"] > 0.8 for group in again["groups"]] == [True] * 3
+    python("-m", "kit.cli", "probe", "report", "ma démo/campaign", "--leaderboard", "local")
+    assert Path("ma démo/campaign/report.png").is_file()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import errno
 import gc
 import io
 import json
+import os
 import sys
 
 from kit.cli.commands import app
@@ -28,6 +29,7 @@ def main() -> None:
     gc.set_threshold(50_000)  # or looking for cycles among the libraries' objects, as they load, slows every start
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.pop("MPLBACKEND", None)  # a notebook names its own, which matplotlib refuses in another environment
     show_messages(is_first_process())
     try:
         app(prog_name="birdclef")
