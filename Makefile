@@ -3,13 +3,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .uv/bin/uv
 
-.PHONY: demo test lint train plan dry-run submit probe bench lock
+.PHONY: .venv demo test lint train plan dry-run submit probe bench lock
+
+.venv: .venv/installed
 
 # uv finds the Python of .python-version, or else fetches it.
-.venv: .python-version pyproject.toml requirements.lock | $(UV)
+.venv/installed: .python-version pyproject.toml requirements.lock | $(UV)
 	$(BIN)/python --version 2>/dev/null | grep -qF " $$(cat .python-version)." || $(UV) venv --quiet --clear .venv
 	$(UV) pip install --quiet --python $(BIN)/python --requirements requirements.lock --editable .
-	touch .venv
+	touch $@
 
 $(UV):
 	$(PYTHON) -m venv .uv && .uv/bin/python -m pip install --quiet uv
