@@ -34,6 +34,10 @@ def test_each_commands_help_has_an_example_of_it(birdclef, name):
     assert parse(birdclef(*name, "--help").out.partition("Example:")[2])[0] == name
 
 
+def test_help_cuts_no_summary_off(birdclef):
+    assert "..." not in birdclef("--help").out.partition("Commands:")[2]
+
+
 def test_the_manuals_commands_parse_and_their_recipes_load():
     lines = [line for text in PAGES.values() for line in re.findall(r"(?m)^birdclef .*", text)]
     assert len(lines) > 40

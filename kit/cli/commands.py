@@ -31,3 +31,7 @@ def demo(folder: Annotated[Path, Argument(metavar="DIR")] = Path("birdclef-demo"
 for group in (training, planning, building, submitting):
     app.add_typer(group.app)
 app.add_typer(probing.app, name="probe")
+
+for group in (training, planning, building, submitting, probing):
+    for command in group.app.registered_commands:  # --help wraps this, but cuts a docstring off
+        command.short_help = str(command.callback.__doc__).partition("\n")[0]
