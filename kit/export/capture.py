@@ -29,7 +29,8 @@ def capture(module: nn.Module, example: Tensor, free_axis: int | None = None) ->
         program = _export(module, example, {} if free_axis is None else {free_axis: Dim.DYNAMIC})
         return import_openvino().convert_model(program, input=shape)
     except Exception as error:  # both raise many kinds
-        raise Unconvertible(f"OpenVINO cannot convert it ({describe_error(error)})") from error
+        summary = " ".join(str(error).partition("Summary:")[2].replace("--", "").split())  # OpenVINO's, after its trace
+        raise Unconvertible(f"OpenVINO cannot convert it ({summary or describe_error(error)})") from error
 
 
 def _export(module: nn.Module, example: Tensor, free_axes: dict[int, Any]) -> ExportedProgram:

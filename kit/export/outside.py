@@ -30,6 +30,7 @@ from kit.train.run import RUN_FILE, SOUNDSCAPES_FILE, Metrics, Outside, Run, Run
 log = logging.getLogger(__name__)
 
 TOLERANCE = 0.02  # a front end in the graph takes logarithms of small powers, which rounding moves
+COMPARED_WINDOWS = 8  # of each file, so that both loud and quiet ones are likely among them
 UNCOVERED_SHOWN = 10
 HEADING = re.compile(r"\W*(ebird|inat|primary.label|(label|species|name|code|class|index|id|scientific)s?(\b|_))", re.I)
 
@@ -69,7 +70,8 @@ def import_model(card_path: Path, data: DataFolder, out: Path) -> Run:
 
 def _try_out(card: Card, graph: Graph, reference: Reference, data: DataFolder) -> Floats:
     """Its outputs (n, o) for a little real audio, once they are known to suit the card."""
-    parts = [read_tiles(path, card.wave, 1)[0, 0] for path in data.other_audio(CHECKED_FILES)]
+    files_wpt = (read_tiles(path, card.wave, COMPARED_WINDOWS) for path in data.other_audio(CHECKED_FILES))
+    parts = [parts_pt[0] for file_wpt in files_wpt for parts_pt in file_wpt]
     outputs_no = np.array([graph(np.resize(part_t, graph.shape))[0].ravel() for part_t in parts])
     if not np.isfinite(outputs_no).all():
         raise InputError(f"{card.model}: gives scores that are not numbers. It must take audio between -1 and 1.")
