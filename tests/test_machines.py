@@ -121,6 +121,25 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_work(birdclef, bui
     assert (result.code, "cannot be written" in result.err) == (2, True)
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["check --data locked", "dry-run locked", "plan locked --data {data}", "predict {build} locked/a.ogg --out o.csv"],
+)
+def test_a_folder_that_may_not_be_entered_is_not_called_missing(birdclef, build, data, monkeypatch, command):
+    """Simulated, since root may enter any."""
+    Path("locked").mkdir()
+    stat = os.stat
+
+    def refusing(path, **options):
+        if "locked" in Path(str(path)).parts[:-1]:
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", refusing)
+    result = birdclef(*(word.format(data=data.root, build=build.folder) for word in command.split()))
+    assert (result.code, "Change its permissions" in result.err) == (2, True), result.err
+
+
 def test_the_notebook_runs_without_symbolic_links_and_leaves_the_data_alone(build, data, monkeypatch):
     def refuse(*arguments):
         raise OSError(errno.EPERM, "A required privilege is not held by the client")

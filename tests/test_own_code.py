@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 import torch
 
+from kit.runtime.audio import RATE_HZ, WINDOW_SAMPLES
+from kit.runtime.own_post import OwnFunction
 from kit.runtime.tiles import read_tiles
 from kit.runtime.waves import WaveSpec
 from kit.train.run import open_run
@@ -76,7 +79,8 @@ class Net(torch.nn.Module):
     def forward(self, audio):
         assert not audio.isnan().any()
         loudness = 20 * audio.abs().mean(1, keepdim=True)
-        return {"mean": loudness - 9, "unused": None, "output": torch.cat([loudness - 2, -loudness], 1)}
+        extras = {"mean": loudness - 9, "unused": None, "samples": audio.shape[1], "hidden": (audio[:, :3], -loudness)}
+        return extras | {"output": torch.cat([loudness - 2, -loudness], 1)}
 """
 
 
@@ -86,11 +90,24 @@ def test_a_module_may_assert_and_name_its_outputs_as_torch_names_its_nodes(birdc
     card = Path("my_model.toml").read_text().replace("my_model:load", "several:Net")
     Path("unnamed.toml").write_text(card)
     Path("named.toml").write_text(card + 'scores = "output"')
-    assert "outputs: 'mean' [1,1], 'output' [1,2]." in birdclef("import", "unnamed.toml").err
+    assert "outputs: 'mean' [1,1], 1 [1,3], 2 [1,1], 'output' [1,2]." in birdclef("import", "unnamed.toml").err
     assert birdclef("import", "named.toml").code == 0
     parts = read_tiles(data.labelled_soundscapes.paths[0], WaveSpec(16_000, 5))[:, 0]
     expected = runpy.run_path("several.py")["Net"]()(torch.from_numpy(parts))["output"].sigmoid()
     np.testing.assert_allclose(pd.read_csv("runs/named/soundscapes.csv", index_col=0)[:6], expected, atol=1e-3)
+
+
+def test_a_module_whose_branch_goes_both_ways_is_refused(birdclef, own_data):
+    """The first window of each file is as loud as the audio that the module is converted on."""
+    loud_t = np.random.default_rng(0).uniform(-0.5, 0.5, WINDOW_SAMPLES)
+    for path in own_data.other_audio(3):
+        path.unlink()
+        soundfile.write(path, np.concatenate([loud_t, loud_t / 100]), RATE_HZ)
+    branch = "lambda self, audio: audio[:, :2] + (3 if audio.max() > 0.1 else -3)"
+    Path("forked.py").write_text(f"import torch\nclass Net(torch.nn.Module):\n    forward = {branch}")
+    Path("my_classes.txt").write_text("riser1\npiper1\n")
+    Path("forked.toml").write_text(Path("my_model.toml").read_text().replace("my_model:load", "forked:Net"))
+    assert "Remove any branch" in birdclef("import", "forked.toml", "--data", own_data.root).err
 
 
 UNCONVERTIBLE = """
@@ -139,9 +156,16 @@ def test_a_function_that_fails_on_one_file_fails_the_dry_run_but_not_the_submiss
     assert birdclef("score", "out.csv", data.root / "solution.csv", "--json").json["score"] > 0.8
 
 
-def test_a_function_that_kaggle_could_not_import_is_refused(birdclef, run):
-    plan_with("ideas:loss", run)
-    assert "imports torch" in birdclef("build").err
+@pytest.mark.parametrize("module", ["torch", "compression.zstd"])
+def test_a_function_that_kaggle_could_not_import_is_refused(birdclef, run, module):
+    Path("needy.py").write_text(f"import {module}\nf = max")
+    plan_with("needy:f", run)
+    assert f"imports {module}" in birdclef("build").err
+
+
+def test_a_functions_annotations_stay_text_under_any_python():
+    function = OwnFunction("hinted:f", "def f(scores: Undefined, classes, name):\n    return scores").function
+    assert function.__annotations__ == {"scores": "Undefined"}
 
 
 def test_a_function_with_syntax_newer_than_kaggles_python_is_refused(birdclef, run):

@@ -7,6 +7,7 @@ from kit.cli.settings import Settings
 from kit.plan.difference import Difference, compare_ensembles, compare_tables
 from kit.plan.evidence import EvidenceKind
 from kit.runtime.errors import InputError
+from kit.runtime.files import reachable
 from kit.ship.build import is_build, open_build
 from kit.ship.ledger import Entry, Ledger
 from kit.ship.public import public_difference, scored_entries
@@ -39,7 +40,7 @@ def compare_named(
 def _kind_of(name: str) -> str:
     if is_build(path := Path(name)) or any(entry.tag == name for entry in Ledger().entries()):
         return "submission"
-    if not path.exists():
+    if not reachable(path).exists():
         raise InputError(f"{name}: no such file or folder, and no tag that `birdclef status` lists. Check the name.")
     return "table" if path.suffix.lower() == ".csv" else "ensemble"
 

@@ -11,6 +11,7 @@ from kit.data.metadata import audio_names, read_metadata
 from kit.data.taxa import scientific_names
 from kit.data.xeno_canto import XENO_CANTO_TABLE, read_xeno_canto
 from kit.runtime.errors import InputError
+from kit.runtime.files import reachable
 
 BIRDCLEF_TABLES = ("train_metadata.csv", "train.csv")
 BIRDCLEF_AUDIO = ("train_audio", "train_short_audio")
@@ -20,7 +21,7 @@ def read_extra_table(folder: Path, classes: Mapping[str, str]) -> pd.DataFrame:
     """The metadata's columns and `path`, with labels put through `classes`. A species that is no class has none."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Correct data.extra.")
-    path = next((folder / name for name in BIRDCLEF_TABLES if (folder / name).is_file()), None)
+    path = next((folder / name for name in BIRDCLEF_TABLES if reachable(folder / name).is_file()), None)
     if (table := _read_birdclef(path, classes) if path else read_xeno_canto(folder, classes)) is None:
         raise InputError(
             f"{folder}: has no {' or '.join(BIRDCLEF_TABLES)}, and neither xeno-canto's {XENO_CANTO_TABLE} nor its "

@@ -19,7 +19,7 @@ from kit.runtime.agreement import evenly_spaced, split_audio
 from kit.runtime.audio import UnreadableAudio, count_windows, has_sound, list_audio
 from kit.runtime.birds import undated
 from kit.runtime.errors import InputError
-from kit.runtime.files import file_sha256
+from kit.runtime.files import file_sha256, reachable
 from kit.runtime.mounts import rehearsal_audio
 from kit.runtime.rows import row_ids, row_stem
 
@@ -53,7 +53,7 @@ class DataFolder:
     competition: Competition
 
     def __post_init__(self) -> None:
-        if not self.sample_path.is_file():
+        if not reachable(self.sample_path).is_file():
             raise InputError(
                 f"{self.sample_path}: no such file. Point --data at the unpacked competition folder, "
                 "or fetch it with `birdclef download`."

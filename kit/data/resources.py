@@ -7,7 +7,7 @@ import platformdirs
 
 from kit.data.typed import with_slashes
 from kit.runtime.errors import InputError
-from kit.runtime.files import file_sha256
+from kit.runtime.files import file_sha256, reachable
 
 STATE_FOLDER = Path(".birdclef")
 PACKAGE = Path(__file__).parents[1]
@@ -19,7 +19,7 @@ def find_toml(name_or_path: str, shipped_folder: str, base: Path = Path()) -> Pa
     """A shipped file by its name, or the user's own by a path from `base`."""
     shipped = {path.stem: path for path in (SHIPPED / shipped_folder).glob("*.toml")}
     path = shipped.get(name_or_path, base / with_slashes(name_or_path))
-    if not path.is_file():
+    if not reachable(path).is_file():
         names = ", ".join(sorted(shipped))
         raise InputError(f"{path}: no such file or shipped name. Give a TOML file's path, or one of: {names}.")
     return path

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from kit.runtime.errors import InputError
+from kit.runtime.files import reachable
 
 
 def read_scores(path: Path) -> pd.DataFrame | None:
     """A table that the kit wrote; None if it is not there."""
-    if not path.is_file():
+    if not reachable(path).is_file():
         return None
     try:
         table = pd.read_csv(path, index_col=0, converters={0: str}, na_filter=False).astype(np.float32)

@@ -17,7 +17,7 @@ from kit.data.tables import read_numbers
 from kit.runtime.audio import WINDOW_S
 from kit.runtime.blend import finite_logit
 from kit.runtime.errors import InputError
-from kit.runtime.files import file_sha256
+from kit.runtime.files import file_sha256, reachable
 from kit.runtime.rows import row_ids, row_stem
 
 Halves = NDArray[np.float16]
@@ -69,7 +69,7 @@ def read_labels(path: Path, data: DataFolder) -> SoftLabels:
     """In the order of the data's classes, from a folder of labels or a CSV in the submission's format."""
     if path.is_file():
         sha256, heard, (classes, logits) = file_sha256(path), list[str](), _read_csv(path, data)
-    elif (path / LABELS_FILE).is_file():
+    elif reachable(path / LABELS_FILE).is_file():
         record = read_json(LabelsRecord, path / LABELS_FILE)
         if not (path / LOGITS_FILE).is_file() or (sha256 := file_sha256(path / LOGITS_FILE)) != record.sha256:
             raise InputError(f"{path / LOGITS_FILE}: missing, or changed since it was written. Pseudo-label again.")

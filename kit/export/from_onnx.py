@@ -13,6 +13,7 @@ from kit.export.card import Card
 from kit.export.fourier import Values, replace_transforms
 from kit.runtime.audio import Floats
 from kit.runtime.errors import InputError
+from kit.runtime.files import reachable
 from kit.runtime.network import openvino_core
 
 onnxruntime.disable_telemetry_events()
@@ -21,7 +22,7 @@ onnxruntime.set_default_logger_severity(4)  # its errors are raised too
 
 def convert_onnx(card: Card, source: Path) -> tuple[Any, Callable[[Floats], Values]]:
     """The graph, and a function from one part to the original's outputs."""
-    if not Path(card.model).is_file():
+    if not reachable(Path(card.model)).is_file():
         raise InputError(f"{card.model}: no such file. In {source}, give an ONNX file, or module:callable.")
     try:
         session = _open(model := onnx.load(card.model, format="protobuf"))

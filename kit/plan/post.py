@@ -27,6 +27,7 @@ from kit.runtime.rows import row_stem
 
 LONGEST_KERNEL = 99
 NOTEBOOK_PACKAGES = ("numpy", "scipy", "pandas")
+NOTEBOOK_STDLIB = sys.stdlib_module_names - {"annotationlib", "compression"}  # which came after Python 3.12
 LONGEST_SOURCE = 200_000  # bytes; Kaggle refuses a notebook of about 1 MB
 
 
@@ -126,10 +127,10 @@ def _read_function(name: str, folder: Path) -> str:
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += ["." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)]
     for module in modules:
-        if module.partition(".")[0] not in (*NOTEBOOK_PACKAGES, *sys.stdlib_module_names):
+        if module.partition(".")[0] not in (*NOTEBOOK_PACKAGES, *NOTEBOOK_STDLIB):
             raise InputError(
                 f"{path}: imports {module}, and in the notebook it can use only {', '.join(NOTEBOOK_PACKAGES)} and "
-                "the standard library. Move the function to a file of its own."
+                f"Python {major}.{minor}'s standard library. Move the function to a file of its own."
             )
     OwnFunction(name, text)
     return text

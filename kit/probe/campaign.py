@@ -16,6 +16,7 @@ from kit.data.staging import staged_folder
 from kit.plan.plan import relative_path
 from kit.probe.groups import Groups
 from kit.runtime.errors import InputError, KitError
+from kit.runtime.files import reachable
 from kit.ship.build import BUILD_FILE, NOTEBOOK_FILE, Build, copy_build, open_build
 from kit.ship.ledger import Entry, Ledger
 from kit.ship.notebook import with_signs
@@ -100,7 +101,7 @@ def text_sha256(text: str) -> str:
 
 
 def open_campaign(folder: Path) -> Campaign:
-    if not (folder / CAMPAIGN_FILE).is_file():
+    if not reachable(folder / CAMPAIGN_FILE).is_file():
         raise InputError(
             f"{folder}: not a campaign, since it has no {CAMPAIGN_FILE}. Make one with `birdclef probe plan`."
         )

@@ -15,6 +15,7 @@ from kit.data.taxa import read_taxa
 from kit.data.weights import GROUP_EDGES
 from kit.plan.difference import class_aucs_of_plan
 from kit.runtime.errors import InputError
+from kit.runtime.files import reachable
 from kit.ship.build import Build
 
 Groups = dict[str, list[str]]
@@ -46,7 +47,7 @@ def make_groups(by: str, build: Build, data: DataFolder, edges: Sequence[float] 
 
 
 def read_groups(path: Path, classes: Sequence[str]) -> Groups:
-    if not path.exists():
+    if not reachable(path).exists():
         raise InputError(f"{path}: no such file. Give --groups a CSV, or one of: {', '.join(MEASURES)}, taxon.")
     table, groups, spellings = read_table(path, ["species", "group"]), Groups(), dict[str, str]()
     for line, species, group, is_repeat in (

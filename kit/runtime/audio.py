@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kit.runtime.containers import CONTAINER_SUFFIXES, ContainerAudio, open_container
 from kit.runtime.errors import InputError
+from kit.runtime.files import reachable
 
 Floats = NDArray[np.float32]
 
@@ -39,7 +40,7 @@ def list_audio(folder: Path, nested: bool = False) -> list[Path]:
 
 @contextmanager
 def open_audio(path: Path) -> Iterator[soundfile.SoundFile | ContainerAudio]:
-    if not path.is_file():
+    if not reachable(path).is_file():
         raise UnreadableAudio(
             path, "a link to no file" if path.is_symlink() else "no such file", "Restore it, or correct its path"
         )

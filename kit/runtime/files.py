@@ -10,6 +10,17 @@ from pathlib import Path
 WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def reachable(path: Path) -> Path:
+    """Raises for a path in a folder that may not be entered, which pathlib's tests would take for a missing one."""
+    try:
+        path.stat()
+    except PermissionError:
+        raise
+    except (OSError, ValueError):
+        pass
+    return path
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,5 +1,7 @@
 """The user's own last step, run from its module's text. Axes: w windows, c classes."""
 
+import __future__
+
 import sys
 import time
 from collections.abc import Sequence
@@ -18,18 +20,20 @@ class OwnFunctionFailed(InputError):
         super().__init__(f"The plan's function {name} {cause}. Correct it, and build again.")
 
 
-def run_as_module(name: str, source: str | bytes, file: str, package: str = "") -> ModuleType:
+def run_as_module(name: str, source: str | bytes, file: str, package: str = "", flags: int = 0) -> ModuleType:
     sys.modules[name] = module = ModuleType(name)  # dataclasses look for it there
     module.__file__, module.__package__ = file, package
-    exec(compile(source, file, "exec"), vars(module))
+    exec(compile(source, file, "exec", flags), vars(module))
     return module
 
 
 class OwnFunction:
     def __init__(self, name: str, source: str) -> None:
         self.name, (module_name, _, attribute) = name, name.partition(":")
+        flags = __future__.annotations.compiler_flag  # or Kaggle's Python would evaluate what the dry run's does not
         try:
-            self.function = getattr(run_as_module("own_post_module", source, f"{module_name}.py"), attribute)
+            module = run_as_module("own_post_module", source, f"{module_name}.py", flags=flags)
+            self.function = getattr(module, attribute)
         except Exception as error:
             raise OwnFunctionFailed(name, f"cannot be loaded ({describe_error(error)})") from error
 

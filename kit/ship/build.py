@@ -11,7 +11,7 @@ from kit.data.competition import Competition
 from kit.data.documents import Artefact, Document, read_json
 from kit.plan.post import ResolvedPost
 from kit.runtime.errors import InputError, KitError
-from kit.runtime.files import file_sha256
+from kit.runtime.files import file_sha256, reachable
 from kit.runtime.mounts import MANIFEST_FILE, dataset_parts, verify_dataset
 
 BUILD_FILE = "build.json"
@@ -100,7 +100,7 @@ def snapshot(build: Build, folder: Path) -> Iterator[Build]:
 
 
 def is_build(folder: Path) -> bool:
-    return (folder / BUILD_FILE).is_file()
+    return reachable(folder / BUILD_FILE).is_file()
 
 
 def open_build(folder: Path) -> Build:

@@ -14,6 +14,7 @@ from kit.runtime.audio import AUDIO_SUFFIXES, list_audio
 from kit.runtime.birds import name_birds
 from kit.runtime.ensemble import Member, score_files
 from kit.runtime.errors import InputError
+from kit.runtime.files import reachable
 from kit.runtime.loading import load_networks
 from kit.runtime.mounts import MODELS_FOLDER
 from kit.runtime.ogg import find_broken_page, is_ogg
@@ -28,7 +29,7 @@ def gather_audio(inputs: Sequence[Path]) -> list[Path]:
     """The given files, and those directly in the given folders, each once."""
     found: dict[tuple[str, Path], Path] = {}
     for given in inputs:
-        if not given.exists():
+        if not reachable(given).exists():
             raise InputError(f"{given}: no such file or folder. Check the path.")
         paths = list_audio(given) if given.is_dir() else [given]
         if not paths:

@@ -12,7 +12,7 @@ from pydantic import Field
 from kit.data.documents import Artefact, Document, fingerprint, read_json
 from kit.data.scores import read_scores
 from kit.runtime.errors import InputError
-from kit.runtime.files import file_sha256
+from kit.runtime.files import file_sha256, reachable
 from kit.runtime.tiles import FrontEnd
 from kit.runtime.waves import WaveSpec
 from kit.train.recipe import Recipe
@@ -146,7 +146,7 @@ def open_runs(folders: Sequence[Path]) -> list[Run]:
 
 
 def open_run(folder: Path) -> Run:
-    if (folder / RUN_FILE).is_file():
+    if reachable(folder / RUN_FILE).is_file():
         return Run(folder, read_json(RunRecord, folder / RUN_FILE))
     if (folder / INPUTS_FILE).is_file():
         raise InputError(f"{folder}: its training has not finished. Repeat the train command to resume it.")
