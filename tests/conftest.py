@@ -31,7 +31,7 @@ settings.load_profile("quick")
 
 TINY_RECIPE = """
 [model]
-backbone = "resnet10t"
+backbone = "test_resnet"
 pretrained = false
 drop_stages = 2
 width = 32

@@ -85,7 +85,7 @@ def test_a_cut_off_recording_is_named_before_training_starts(birdclef, own_data,
     path.write_bytes(path.read_bytes()[:-100])
     result = birdclef("train", recipe_path, "--data", own_data.root, *(f"--set={each}" for each in BRIEF))
     assert result.code == 0
-    assert result.err.index("clip0.ogg") < result.err.index("Training resnet10t") < result.err.index("23 recordings")
+    assert result.err.index("clip0.ogg") < result.err.index("Training test_resnet") < result.err.index("23 recordings")
 
 
 def test_a_damaged_soundscape_is_named_and_the_others_still_validate(birdclef, own_data, build):

@@ -42,7 +42,13 @@ from kit.train.recipe import load_recipe
 from kit.train.samples import Samples
 from kit.train.targets import Targets
 
-SMALL = ["model.backbone=resnet10t", "model.pretrained=false", "model.drop_stages=2", "model.width=32", "mel.n_mels=32"]
+SMALL = [
+    "model.backbone=test_resnet",
+    "model.pretrained=false",
+    "model.drop_stages=2",
+    "model.width=32",
+    "mel.n_mels=32",
+]
 SMALL += ["train.folds=2", "train.epochs=8", "train.samples_per_epoch=96", "train.batch_size=8", "train.lr=5e-3"]
 SMALL += ["nocall.backbone=test_resnet", "nocall.lr=2e-3", "augment.mixup=0.2", "mel.n_fft=1024", "mel.hop=1000"]
 

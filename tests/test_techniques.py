@@ -81,7 +81,7 @@ def test_a_start_from_a_run_keeps_the_classes_that_both_have(run):
 
 
 def test_a_start_from_another_code_bases_checkpoint(run):
-    theirs = timm.create_model("resnet10t", num_classes=900).state_dict()
+    theirs = timm.create_model("test_resnet", num_classes=900).state_dict()
     torch.save(
         {
             "best": np.float64(0.9),

@@ -107,7 +107,7 @@ def test_a_run_that_was_begun_before_folds_knew_duplicates_resumes_with_its_own(
 
 
 def test_the_papers_method_learns_and_resumes_exactly(data, monkeypatch):
-    small = ["model.backbone=resnet10t", "model.pretrained=false", "model.drop_stages=2", "model.width=32"]
+    small = ["model.backbone=test_resnet", "model.pretrained=false", "model.drop_stages=2", "model.width=32"]
     small += ["mel.n_mels=32", "mel.hop=1000", "augment.mask_mels=8", "train.l1=1e-6", "train.lr=5e-3"]
     small += ["model.context=0", "model.foreground=true"]  # or so small a model learns too slowly from scratch
     recipe = load_recipe("paper-2024", [*small, "train.batch_size=8", "train.epochs=12", "train.samples_per_epoch=160"])

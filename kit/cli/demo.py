@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 SETTINGS = '# The demo\'s defaults. Its data are synthetic.\ndata = "data"\nleaderboard = "local"\n'
 SHORT_TRAINING = ["model.pretrained=false", "model.drop_stages=2", "train.epochs=5", "train.samples_per_epoch=256"]
+SHORT_TRAINING += ["mel.n_mels=32", "mel.hop=1000"]  # enough for six synthetic calls
 PITCHES = {"low": ["hooter1", "piper1"], "sliding": ["riser1", "faller1"], "high": ["ticker1", "triller1"]}
 NEXT_STEPS = """\
 The data are synthetic, so these scores say nothing about real birds. For a real competition:
