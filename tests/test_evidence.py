@@ -34,7 +34,7 @@ def unlabelled(data, home):
 
 @pytest.fixture(scope="module")
 def good_folds(unlabelled, home, recipe_path):
-    changes = ["train.folds=3", "train.epochs=6", "model.context=0"]
+    changes = ["train.folds=3", "train.epochs=6", "model.context=0", "model.backbone=resnet10t"]
     return train_run(load_recipe(str(recipe_path), changes), unlabelled, home / "runs" / "c")
 
 

@@ -41,7 +41,7 @@ def test_equal_cases_are_seldom_told_apart(monkeypatch):
 def test_a_grid_trains_each_recipe_once_tabulates_and_resumes(birdclef, data, recipe_path):
     axes = '[vary]\ntrain.lr = [3e-3, 1e-9]\n"plan.smoothing" = [0, 0.5]'
     Path("grid.toml").write_text(f"recipe = '{recipe_path}'\nseeds = 2\n{axes}", encoding="utf-8")
-    command = ["grid", "grid.toml", "--data", data.root, "--set", "train.epochs=6"]
+    command = ["grid", "grid.toml", "--data", data.root, "--set", "train.epochs=9"]
     good, smoothed, useless, _ = birdclef(*command, "--json").json["cases"]
     assert good["scores"] == [pytest.approx(open_run(Path(run)).record.metrics.soundscape_auc) for run in good["runs"]]
     assert (good["mean"], good["spread"]) == pytest.approx((np.mean(good["scores"]), np.std(good["scores"], ddof=1)))
