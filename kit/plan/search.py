@@ -81,8 +81,9 @@ class Search:
         return self.pricing.seconds(seats) <= self.budget_s
 
     def _is_allowed(self, seats: Sequence[Seat]) -> bool:
-        known_sc = [self.candidates[seat.number].known_c for seat in seats]
-        return self._fits(seats) and bool(np.any(known_sc, axis=0).all())
+        if not self._fits(seats):
+            return False
+        return bool(np.any([self.candidates[seat.number].known_c for seat in seats], axis=0).all())
 
     def _choose_team(self, sample: Sample | None, left_out: dict[int, str]) -> tuple[list[int], TeamModel]:
         """In the guard's order. A run that fits stays, unless it surely does harm."""
